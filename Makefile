@@ -1,0 +1,53 @@
+# Only Go is needed. `make help` lists the targets.
+
+# Extra flags for go test, as in `make test TESTFLAGS=-race`.
+TESTFLAGS ?=
+
+PROGRAMS := ./nameserver/cmd/nameserver ./broker/cmd/broker ./tools/mqadmin ./tools/mqbench
+# Other people's clients stay out of the main module's dependencies.
+INTEROP := tools/interop
+
+LINTER_VERSION := v2.15.0
+LINTER_DIR := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/perigeemq-tools/golangci-lint-$(LINTER_VERSION)
+LINTER := $(LINTER_DIR)/golangci-lint
+
+.PHONY: build run cluster sandbox test race interop long lint linter clean help
+
+build: ## Build nameserver, broker, mqadmin and mqbench into bin/
+	CGO_ENABLED=0 go build -o bin/ $(PROGRAMS)
+
+run: sandbox ## Start a NameServer and a broker on loopback
+	bin/sandbox
+
+cluster: sandbox ## Start two NameServers and a group of three brokers on loopback
+	bin/sandbox cluster
+
+sandbox: build
+	CGO_ENABLED=0 go build -o bin/ ./tools/sandbox
+
+test: ## Run the tests
+	go test $(TESTFLAGS) ./...
+
+race: ## Run the tests under the race detector
+	go test -race $(TESTFLAGS) ./...
+
+interop: ## Test against Apache RocketMQ's own clients
+	go -C $(INTEROP) test $(TESTFLAGS) ./...
+
+long: ## Run the full-size tests, one package at a time
+	go test -tags long -run '^TestLong' -p 1 -timeout 2h $(TESTFLAGS) ./...
+
+lint: linter ## Run go vet and golangci-lint on both modules
+	go vet -tags long ./...
+	go -C $(INTEROP) vet -tags long ./...
+	"$(LINTER)" run --allow-serial-runners ./...
+	cd $(INTEROP) && "$(LINTER)" run --allow-serial-runners ./...
+
+linter:
+	@test -x "$(LINTER)" || GOBIN="$(LINTER_DIR)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINTER_VERSION)
+
+clean: ## Remove the built programs
+	rm -rf bin
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "%-8s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
