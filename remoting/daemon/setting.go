@@ -1,0 +1,97 @@
+package daemon
+
+import (
+	"fmt"
+	"reflect"
+	"regexp"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+)
+
+// A setting is one tagged field of a configuration struct.
+type setting struct {
+	value
+	key      string
+	aliases  []string
+	extraEnv string
+	help     string
+	shown    string
+}
+
+// settingsOf lists the settings of the struct that cfg points to. Setting them changes that struct.
+func settingsOf[T any](cfg *T) []setting {
+	root := reflect.Indirect(reflect.ValueOf(cfg).Elem())
+	var settings []setting
+	for _, field := range reflect.VisibleFields(root.Type()) {
+		key := field.Tag.Get("key")
+		if key == "" {
+			continue
+		}
+		settings = append(settings, setting{
+			value:    valueOf(key, root.FieldByIndex(field.Index), field.Tag.Get("unit")),
+			key:      key,
+			aliases:  splitList(field.Tag.Get("alias"), ","),
+			extraEnv: field.Tag.Get("env"),
+			help:     field.Tag.Get("help"),
+			shown:    field.Tag.Get("shown"),
+		})
+	}
+	return settings
+}
+
+func (s setting) names() []string { return append([]string{s.key}, s.aliases...) }
+
+var wordBoundary = regexp.MustCompile(`([a-z0-9])([A-Z])`)
+
+func variableFor(name string) string {
+	return "PERIGEE_" + strings.ToUpper(wordBoundary.ReplaceAllString(name, "${1}_${2}"))
+}
+
+// variables lists the environment variables that set s, the strongest first.
+func (s setting) variables() []string {
+	var variables []string
+	for _, name := range s.names() {
+		variables = append(variables, variableFor(name))
+	}
+	if s.extraEnv != "" {
+		variables = append(variables, s.extraEnv)
+	}
+	return variables
+}
+
+// assign parses text into the setting's field. The name and origin say where the user wrote it.
+func (s setting) assign(name, text, origin string) error {
+	text = strings.TrimSpace(text)
+	if err := s.parse(text); err != nil {
+		return fmt.Errorf("%s (from %s) cannot be %q: %w", name, origin, text, err)
+	}
+	return nil
+}
+
+func (s setting) flag() cli.Flag {
+	shown := s.shown
+	if shown == "" {
+		shown = s.readable
+	}
+	if shown == "" {
+		shown = "none"
+	}
+	return &cli.GenericFlag{
+		Name:        s.key,
+		Aliases:     s.aliases,
+		Usage:       strings.ReplaceAll(s.help, "`", ""), // The library takes backquoted text for the value's name.
+		DefaultText: shown,
+		Value:       &flagText{isBool: s.isBool},
+	}
+}
+
+// flagText keeps a flag as it was typed, so that all three sources go through one parser.
+type flagText struct {
+	text   string
+	isBool bool
+}
+
+func (f *flagText) Set(text string) error { f.text = text; return nil }
+func (f *flagText) String() string        { return f.text }
+func (f *flagText) IsBoolFlag() bool      { return f.isBool }
