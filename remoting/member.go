@@ -3,9 +3,9 @@ package remoting
 import (
 	"encoding/json"
 	"strings"
-	"unicode/utf16"
 
 	"github.com/perigeemq/perigeemq/remoting/internal/fastjson"
+	"github.com/perigeemq/perigeemq/remoting/record"
 )
 
 // The kinds of filter expression. An empty type means tags.
@@ -59,18 +59,14 @@ type Subscription struct {
 // MarshalJSON adds the tags and their hashes, by which Apache's broker filters. They are never
 // read back, because clients disagree on both the hash and its JSON type.
 func (s Subscription) MarshalJSON() ([]byte, error) {
-	tags, hashes := []string{}, []int32{}
+	tags, hashes := []string{}, []int64{}
 	if s.ExpressionType == "" {
 		s.ExpressionType = ExpressionTag
 	}
 	if s.ExpressionType == ExpressionTag && strings.TrimSpace(s.Expression) != "*" {
 		for tag := range strings.SplitSeq(s.Expression, "||") {
 			if tag = strings.TrimSpace(tag); tag != "" {
-				var hash int32
-				for _, unit := range utf16.Encode([]rune(tag)) {
-					hash = 31*hash + int32(unit)
-				}
-				tags, hashes = append(tags, tag), append(hashes, hash)
+				tags, hashes = append(tags, tag), append(hashes, record.TagHash(tag))
 			}
 		}
 	}
@@ -78,7 +74,7 @@ func (s Subscription) MarshalJSON() ([]byte, error) {
 	return json.Marshal(struct {
 		plain
 		Tags   []string `json:"tagsSet"`
-		Hashes []int32  `json:"codeSet"`
+		Hashes []int64  `json:"codeSet"`
 	}{plain(s), tags, hashes})
 }
 

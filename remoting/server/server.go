@@ -1,0 +1,202 @@
+// Package server accepts remoting connections and hands their requests to an application.
+//
+// Each connection has one goroutine that reads frames and calls its [Session] in arrival order.
+// Answers may come at once or later, from any goroutine, and never block. Memory stays bounded
+// because reading pauses, and TCP pushes back, while too many requests are unanswered or too much
+// output is waiting.
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+)
+
+const acceptPause = 50 * time.Millisecond
+
+// A Session is the application's side of one connection. Both methods run on the connection's
+// reading goroutine.
+type Session interface {
+	// Handle takes a request, which is valid only during the call. Its [Responder] may be copied
+	// and used later. Before blocking on anything, Handle must call [Conn.WillBlock].
+	Handle(request *Request)
+	// Closed is called once, after the last Handle and after the connection's context has ended.
+	Closed()
+}
+
+// Config describes a [Server]. Only NewSession is required.
+type Config struct {
+	NewSession func(conn *Conn) Session
+	Log        zerolog.Logger
+
+	// MaxConnections defaults to 20,000. Further ones are closed at once.
+	MaxConnections int
+	// MaxUnanswered is how many open requests, held pulls included, pause a connection's reading.
+	// It defaults to 16,384.
+	MaxUnanswered int
+	// MaxOutput is how many unwritten bytes pause a connection's reading. It defaults to 2 MiB.
+	MaxOutput int
+	// AnswerBudget is a connection's budget for [Conn.Reserve], in bytes. It defaults to 4 MiB.
+	AnswerBudget int
+
+	// IdleTimeout closes a connection that sends no frame for so long. It defaults to 120 s.
+	IdleTimeout time.Duration
+	// WriteTimeout closes a connection that takes no output for so long. It defaults to 30 s.
+	WriteTimeout time.Duration
+	// HangUpGrace is how long open requests may still be answered once a client has stopped sending.
+	// It also delays Closed for a client that vanished with a pull held, so it defaults to 250 ms.
+	HangUpGrace time.Duration
+}
+
+// A Server serves any number of listeners and single connections.
+type Server struct {
+	config  Config
+	refusal zerolog.Logger // Sampled, since a flood of connections must not become a flood of lines.
+	wg      sync.WaitGroup
+
+	mu        sync.Mutex
+	stopping  bool
+	listeners []net.Listener
+	conns     map[*Conn]struct{}
+}
+
+// New returns a server that serves nothing yet.
+func New(config Config) *Server {
+	config.MaxConnections = cmp.Or(config.MaxConnections, 20_000)
+	config.MaxUnanswered = cmp.Or(config.MaxUnanswered, 16_384)
+	config.MaxOutput = cmp.Or(config.MaxOutput, 2<<20)
+	config.AnswerBudget = cmp.Or(config.AnswerBudget, 4<<20)
+	config.IdleTimeout = cmp.Or(config.IdleTimeout, 120*time.Second)
+	config.WriteTimeout = cmp.Or(config.WriteTimeout, 30*time.Second)
+	config.HangUpGrace = cmp.Or(config.HangUpGrace, 250*time.Millisecond)
+	return &Server{
+		config:  config,
+		refusal: config.Log.Sample(&zerolog.BurstSampler{Burst: 5, Period: 10 * time.Second}),
+		conns:   map[*Conn]struct{}{},
+	}
+}
+
+// Serve accepts connections until [Server.Shutdown], and then returns nil. It closes the listener.
+func (s *Server) Serve(listener net.Listener) error {
+	defer func() { _ = listener.Close() }() // Usually closed already.
+	s.mu.Lock()
+	s.listeners = append(s.listeners, listener)
+	s.mu.Unlock()
+	for !s.isStopping() {
+		socket, err := listener.Accept()
+		var transient interface{ Temporary() bool }
+		switch {
+		case err == nil:
+			if conn := s.admit(socket); conn != nil {
+				go conn.serve()
+			}
+		case s.isStopping():
+		case errors.As(err, &transient) && transient.Temporary():
+			s.refusal.Warn().Err(err).Msg("cannot accept a connection; check the limit on open files")
+			time.Sleep(acceptPause)
+		default:
+			return fmt.Errorf("accept on %v: %w", listener.Addr(), err)
+		}
+	}
+	return nil
+}
+
+// ServeConn serves one connection until it ends, and closes it. The socket must support deadlines.
+func (s *Server) ServeConn(socket net.Conn) {
+	if conn := s.admit(socket); conn != nil {
+		conn.serve()
+	}
+}
+
+// Connections returns how many connections are open.
+func (s *Server) Connections() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.conns)
+}
+
+// CloseConnections calls [Conn.Close] on every connection, and goes on accepting new ones.
+func (s *Server) CloseConnections() {
+	for _, conn := range s.snapshot() {
+		conn.Close()
+	}
+}
+
+// Shutdown stops accepting and reading, lets the open requests be answered, and closes each
+// connection once its output is written. The application should answer held requests when
+// [Conn.Draining] tells it to. If ctx ends first, the rest are cut off and Shutdown returns ctx's
+// error. Either way it returns only after every session's Closed has.
+func (s *Server) Shutdown(ctx context.Context) error {
+	s.mu.Lock()
+	s.stopping = true
+	listeners := s.listeners
+	s.listeners = nil
+	s.mu.Unlock()
+
+	for _, listener := range listeners {
+		_ = listener.Close() // It accepts nothing more either way.
+	}
+	conns := s.snapshot()
+	for _, conn := range conns {
+		conn.stopReading()
+	}
+	inTime := context.AfterFunc(ctx, func() {
+		for _, conn := range conns {
+			conn.abort()
+		}
+	})
+	s.wg.Wait()
+	if !inTime() && len(conns) > 0 {
+		return ctx.Err()
+	}
+	return nil
+}
+
+func (s *Server) isStopping() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.stopping
+}
+
+func (s *Server) snapshot() []*Conn {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Keys(s.conns))
+}
+
+// admit returns a connection that the caller must serve, or closes the socket and returns nil.
+func (s *Server) admit(socket net.Conn) *Conn {
+	s.mu.Lock()
+	full := len(s.conns) >= s.config.MaxConnections
+	var conn *Conn
+	if !full && !s.stopping {
+		conn = newConn(s, socket)
+		s.conns[conn] = struct{}{}
+		s.wg.Add(1)
+	}
+	s.mu.Unlock()
+
+	if full {
+		s.refusal.Warn().Stringer("client", socket.RemoteAddr()).Int("limit", s.config.MaxConnections).
+			Msg("refused a connection: too many are open")
+	}
+	if conn == nil {
+		_ = socket.Close() // Nothing was written.
+	}
+	return conn
+}
+
+func (s *Server) forget(conn *Conn) {
+	s.mu.Lock()
+	delete(s.conns, conn)
+	s.mu.Unlock()
+	s.wg.Done()
+}
