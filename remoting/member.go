@@ -99,9 +99,15 @@ func (h *UnregisterHeader) describe(c *fieldCodec) {
 }
 
 // A GroupHeader names a consumer group.
-type GroupHeader struct{ Group string }
+type GroupHeader struct {
+	Group string
+	Topic string // Ours, for CodeGroupMembers: list only those that should share this topic's queues.
+}
 
-func (h *GroupHeader) describe(c *fieldCodec) { c.text("consumerGroup", &h.Group, required) }
+func (h *GroupHeader) describe(c *fieldCodec) {
+	c.text("consumerGroup", &h.Group, required)
+	c.text("topic", &h.Topic, optional)
+}
 
 // A ProducerGroupHeader names a producer group.
 type ProducerGroupHeader struct{ Group string }
@@ -125,6 +131,9 @@ type LockRequest struct {
 	Group    string  `json:"consumerGroup"`
 	ClientID string  `json:"clientId"`
 	Queues   []Queue `json:"mqSet"`
+
+	LeaseMillis int64 `json:"leaseMillis,omitempty"` // Ours: replaces the broker's lease.
+	UntilClose  bool  `json:"untilClose,omitempty"`  // Ours: the locks also end with the connection.
 }
 
 // A LockResult lists the queues that the client now holds.
