@@ -72,6 +72,15 @@ const (
 const (
 	CodeRegisterBroker Code = 20000 // Registration, to a NameServer
 	CodeProduce        Code = 20001 // ProduceHeader, batch → ProduceResultHeader, ProduceResult or nothing
+
+	CodeReplicaReport  Code = 20010 // → ReplicaReport, from the replica that is asked
+	CodeChangeReplicas Code = 20011 // ReplicaChange
+	CodeForceReplica   Code = 20012 // ForceRequest, to the replica itself
+
+	CodeListParked       Code = 20020 // ParkedQuery → ParkedPage
+	CodeRecallByKey      Code = 20021 // RecallRequest → Count
+	CodeClearDeadLetters Code = 20022 // DeadLetterRequest → Count
+	CodeGroupReport      Code = 20023 // GroupHeader → GroupReport
 )
 
 // A Status is the outcome in a reply's envelope. The numbers are Apache's.

@@ -1,0 +1,77 @@
+package remoting
+
+// AttributeDedupWindow is the topic attribute that holds, in milliseconds, how long a message's
+// deduplication key is remembered. Without it keys are ignored.
+const AttributeDedupWindow = "dedup.window.ms"
+
+// A ParkedKind is a class of messages that are stored but in no queue yet.
+type ParkedKind string
+
+// The kinds of parked message.
+const (
+	ParkedTimer     ParkedKind = "timer" // Delayed messages, and retries under their group's retry topic.
+	ParkedHalf      ParkedKind = "half"
+	ParkedExhausted ParkedKind = "exhausted" // A half whose check-backs are spent.
+)
+
+// A ParkedQuery asks for a page of parked messages, in the order that they are due.
+type ParkedQuery struct {
+	Kind  ParkedKind
+	Topic string       // Empty: every topic.
+	After ParkedCursor // From the previous page.
+	Max   int32        // Zero: 256.
+}
+
+// A ParkedCursor is a place among parked messages. The zero value is before the first.
+type ParkedCursor struct{ Due, ID int64 }
+
+// A ParkedPage answers a [ParkedQuery]. It may be empty although More is set.
+type ParkedPage struct {
+	Messages []ParkedMessage
+	Next     ParkedCursor
+	More     bool
+}
+
+// A ParkedMessage is one message that waits.
+type ParkedMessage struct {
+	ID     int64 // The position that its send was answered with.
+	Due    int64 // Of a timer's delivery or a half's next check-back, in Unix ms.
+	Checks int32
+	Record []byte
+}
+
+// A RecallRequest withdraws a topic's timers that have a key, or that unique key.
+type RecallRequest struct{ Topic, Key string }
+
+// A DeadLetterRequest clears dead letters, so that no read of the dead-letter topic shows them again.
+type DeadLetterRequest struct {
+	Group   string
+	Offsets []int64 // In the dead-letter queue; at most MaxDeadLetters. Those cleared before are passed over.
+	Redrive bool    // Also hand each to the group again, with its attempts reset, in the same step.
+}
+
+// MaxDeadLetters bounds a [DeadLetterRequest].
+const MaxDeadLetters = 4096
+
+// A Count answers a request with how many messages it changed.
+type Count struct{ Count int64 }
+
+// A GroupReport describes the members that a consumer group has on one broker now.
+type GroupReport struct {
+	Members   []GroupMember
+	Locks     []QueueLock
+	Conflicts []string // Sentences on members that disagree, or share a client id.
+}
+
+// A GroupMember is one connection of a consumer group.
+type GroupMember struct {
+	Connection    Connection
+	MessageModel  string
+	Subscriptions []Subscription
+}
+
+// A QueueLock names the member that has a queue to itself.
+type QueueLock struct {
+	Queue    Queue
+	ClientID string
+}
