@@ -1,0 +1,215 @@
+package commitlog
+
+import (
+	"bytes"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/perigeemq/perigeemq/store/internal/base"
+)
+
+// A remainder is the bytes of a file that lie past the last sound entry.
+type remainder struct {
+	*segment
+	from, to int64 // Positions. Only zeros follow to.
+}
+
+func (l *Log) recover(state *State) (recovery Recovery, err error) {
+	if err := l.loadSegments(); err != nil {
+		return recovery, err
+	}
+	if err := l.seek(state); err != nil {
+		return recovery, err
+	}
+	if len(l.segments) == 0 && l.floor == l.start.Position {
+		return Recovery{Created: true}, l.create(l.start)
+	}
+	last, err := l.scan()
+	if err != nil {
+		return recovery, err
+	}
+	rest, err := l.remainders(last)
+	if err != nil {
+		return recovery, err
+	}
+	damage, err := l.findDamage(last, rest)
+	if err != nil {
+		return recovery, err
+	}
+
+	if damage != nil {
+		recovery.SetAside, l.floor = true, l.start.Position
+		if err := l.setAside(damage, last, rest); err != nil {
+			return recovery, err
+		}
+		if last < 0 {
+			return recovery, l.create(l.start)
+		}
+	} else {
+		for _, r := range rest {
+			recovery.TornBytes += r.to - r.from
+		}
+	}
+	// What survived a crash of the process alone may still be only in the page cache.
+	later := l.segments[last+1:]
+	l.segments = l.segments[:last+1]
+	if err := l.sync(); err != nil {
+		return recovery, err
+	}
+	if damage != nil || recovery.TornBytes > 0 || len(later) > 0 {
+		l.segments = append(l.segments, later...)
+		if err := l.cut(l.end.Position); err != nil {
+			return recovery, err
+		}
+	}
+	return recovery, l.resume()
+}
+
+// scan moves the end over every sound entry, and returns the number of the segment where it stops, or -1.
+func (l *Log) scan() (last int, err error) {
+	last = l.segmentAt(l.end.Position)
+	if last > 0 && l.segments[last].broken {
+		last--
+	}
+	if last < 0 || l.segments[last].broken {
+		return -1, nil
+	}
+	var buffer []byte
+	for {
+		s := &scanner{segment: l.segments[last], limit: l.segments[last].limit(), ahead: scanSize, buffer: buffer[:0]}
+		for {
+			e, sound, err := s.next(l.end)
+			if err != nil {
+				return 0, err
+			}
+			if !sound {
+				break
+			}
+			l.advance(&e)
+		}
+		if last+1 == len(l.segments) || l.segments[last+1].broken || l.segments[last+1].start != l.end {
+			return last, nil
+		}
+		last, buffer = last+1, s.buffer
+	}
+}
+
+func (l *Log) remainders(last int) ([]remainder, error) {
+	var rest []remainder
+	for i := max(last, 0); i < len(l.segments); i++ {
+		r := remainder{segment: l.segments[i], from: l.segments[i].start.Position}
+		if i == last {
+			r.from = l.end.Position
+		}
+		if err := r.measure(); err != nil {
+			return nil, err
+		}
+		rest = append(rest, r)
+	}
+	return rest, nil
+}
+
+// measure finds the last byte that is not zero. It reads backwards from where the file system says that the data ends,
+// so the blank part of a large file costs nothing.
+func (r *remainder) measure() error {
+	written, err := r.Written()
+	if err != nil {
+		return err
+	}
+	buffer, blank := make([]byte, probeSize), make([]byte, probeSize)
+	for r.to = max(r.from, r.start.Position+written-FileHeaderSize); r.to > r.from; {
+		b := buffer[:min(probeSize, r.to-r.from)]
+		r.to -= int64(len(b))
+		if err := r.Read(b, r.offset(r.to)); err != nil {
+			return err
+		}
+		if !bytes.Equal(b, blank[:len(b)]) {
+			r.to += int64(len(bytes.TrimRight(b, "\x00")))
+			break
+		}
+	}
+	return nil
+}
+
+// findDamage tells damage from a torn tail: it is damage if anything shows that the log was synced past the end.
+func (l *Log) findDamage(last int, rest []remainder) (*base.CorruptError, error) {
+	damage := &base.CorruptError{File: l.config.Dir, Position: l.end.Position, After: l.end}
+	if i := l.segmentAt(l.end.Position); i >= 0 {
+		damage.File = l.segments[i].Path()
+	}
+	if last < 0 || l.floor > l.end.Position {
+		return damage, nil
+	}
+	for i, r := range rest {
+		if i > 0 && r.named {
+			return damage, nil
+		}
+		if vouched, err := r.vouchesPast(l.end.Position); vouched || err != nil {
+			return damage, err
+		}
+	}
+	return nil, nil
+}
+
+func (r *remainder) vouchesPast(position int64) (bool, error) {
+	if n, err := r.readNote(); err != nil || n.synced > position {
+		return err == nil, err
+	}
+	s := &scanner{segment: r.segment, limit: r.limit(), ahead: scanSize}
+	for from := r.from; ; {
+		h, found, err := s.find(from, r.to)
+		if !found || h.synced > position {
+			return found, err
+		}
+		from = h.end().Position
+	}
+}
+
+// setAside keeps all from the damage on in another folder, or returns the damage if that was not asked for.
+func (l *Log) setAside(damage *base.CorruptError, last int, rest []remainder) error {
+	if l.config.SetAside == nil {
+		return damage
+	}
+	dir, err := l.config.SetAside(damage)
+	if err != nil {
+		return err
+	}
+	if last >= 0 {
+		path := fmt.Sprintf("%s.from-%d", segmentPath(dir, rest[0].start.Position), rest[0].from)
+		if err := l.copyOut(rest[0], path); err != nil {
+			return err
+		}
+	}
+	for _, s := range slices.Backward(l.segments[last+1:]) {
+		if err := s.Rename(filepath.Join(dir, filepath.Base(s.Path()))); err != nil {
+			return err
+		}
+		s.Forget()
+	}
+	l.segments = l.segments[:last+1]
+	return l.config.Pool.SyncDir(dir)
+}
+
+// copyOut writes a file's header and its remainder to a new file.
+func (l *Log) copyOut(r remainder, path string) error {
+	out, err := l.config.Pool.Allocate(path, FileHeaderSize+r.to-r.from)
+	if err != nil {
+		return err
+	}
+	defer out.Forget()
+	buffer, written := make([]byte, scanSize), int64(0)
+	for _, part := range [][2]int64{{0, FileHeaderSize}, {r.offset(r.from), r.offset(r.to)}} {
+		for offset, end := part[0], part[1]; offset < end; offset += scanSize {
+			b := buffer[:min(scanSize, end-offset)]
+			if err := r.Read(b, offset); err != nil {
+				return err
+			}
+			if err := out.Write(b, written); err != nil {
+				return err
+			}
+			written += int64(len(b))
+		}
+	}
+	return out.Sync()
+}

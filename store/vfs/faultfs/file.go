@@ -1,0 +1,83 @@
+package faultfs
+
+import (
+	"github.com/perigeemq/perigeemq/store/vfs"
+)
+
+type file struct {
+	fs   *FS
+	node *node
+	real vfs.File
+}
+
+func (f *file) do(op Op, run func() error) error {
+	f.fs.mu.Lock()
+	path := f.node.path
+	f.fs.mu.Unlock()
+	return f.fs.do(op, path, run)
+}
+
+func (f *file) ReadAt(b []byte, offset int64) (n int, err error) {
+	err = f.do(Read, func() (err error) {
+		n, err = f.real.ReadAt(b, offset)
+		return err
+	})
+	return n, err
+}
+
+func (f *file) WriteAt(b []byte, offset int64) (n int, err error) {
+	err = f.do(Write, func() (err error) {
+		if err = f.fs.grow(f.node, offset+int64(len(b))); err == nil {
+			n, err = f.real.WriteAt(b, offset)
+		}
+		return err
+	})
+	return n, err
+}
+
+func (f *file) Allocate(size int64) error {
+	return f.do(Allocate, func() error {
+		if err := f.fs.grow(f.node, size); err != nil {
+			return err
+		}
+		return f.real.Allocate(size)
+	})
+}
+
+func (f *file) Truncate(size int64) error {
+	return f.do(Truncate, func() error {
+		f.node.size = size
+		return f.real.Truncate(size)
+	})
+}
+
+func (f *file) Sync() error {
+	var begun contents
+	err := f.fs.powered(func() (err error) {
+		begun, err = readContents(f.real)
+		f.node.syncs++
+		begun.sync = f.node.syncs
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return f.do(Sync, func() error {
+		if begun.sync > f.node.synced.sync {
+			f.node.synced = begun
+		}
+		return nil
+	})
+}
+
+func (f *file) Map(size int64, writable bool) (mapping vfs.Mapping, err error) {
+	err = f.do(Map, func() (err error) {
+		mapping, err = f.real.Map(size, writable)
+		return err
+	})
+	return mapping, err
+}
+
+func (f *file) Size() (int64, error)    { return f.real.Size() }
+func (f *file) Written() (int64, error) { return f.real.Written() }
+func (f *file) Close() error            { return f.real.Close() }
