@@ -48,9 +48,9 @@ type Checkpoint struct {
 	err        error
 }
 
-// BeginCheckpoint captures the caches, which hold exactly the entries up to applied. It publishes them, and keeps
-// state, which the next Open returns, without copying it. Only the writer calls it.
-func (s *Store) BeginCheckpoint(applied Mark, state []byte) *Checkpoint {
+// BeginCheckpoint captures the caches, which hold exactly the entries up to applied. It publishes them.
+// Only the writer calls it.
+func (s *Store) BeginCheckpoint(applied Mark) *Checkpoint {
 	s.Publish()
 	s.checkpoints.begun++
 	c := &Checkpoint{store: s, number: s.checkpoints.begun, err: s.writable()}
@@ -58,7 +58,7 @@ func (s *Store) BeginCheckpoint(applied Mark, state []byte) *Checkpoint {
 		return c
 	}
 	c.saved.Log, c.err = s.log.log.Snapshot(applied)
-	c.saved.Caches = &savedCaches{State: state}
+	c.saved.Caches = new(savedCaches)
 	c.saved.Caches.Queues, c.syncCaches[0] = s.queues.Snapshot()
 	c.saved.Caches.Index, c.syncCaches[1] = s.index.Snapshot()
 
@@ -68,10 +68,12 @@ func (s *Store) BeginCheckpoint(applied Mark, state []byte) *Checkpoint {
 	return c
 }
 
-// Commit syncs the log, then the caches, then calls syncOthers if it is not nil, writes the checkpoint, and only then
-// unlinks what was trimmed. It runs beside the writer, one call at a time. It does nothing for a checkpoint that a
-// later one, a Restart or DiscardCaches has overtaken.
-func (c *Checkpoint) Commit(syncOthers func() error) error {
+// Commit syncs the log, then the caches, then calls saveState, writes the checkpoint, and only then unlinks what was
+// trimmed. saveState syncs the owner's own caches, and returns what the next Open reports as the State.
+//
+// Commit runs beside the writer, one call at a time. It does nothing for a checkpoint that a later one, a Restart or
+// DiscardCaches has overtaken.
+func (c *Checkpoint) Commit(saveState func() ([]byte, error)) error {
 	if c.err != nil || c.overtaken() {
 		return c.err
 	}
@@ -86,11 +88,11 @@ func (c *Checkpoint) Commit(syncOthers func() error) error {
 			return s.log.log.Fail(err)
 		}
 	}
-	if syncOthers != nil {
-		if err := syncOthers(); err != nil {
-			return err
-		}
+	state, err := saveState()
+	if err != nil {
+		return err
 	}
+	c.saved.Caches.State = state
 	return c.save()
 }
 

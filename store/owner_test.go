@@ -228,7 +228,12 @@ func (o *owner) sync() {
 }
 
 func (o *owner) checkpoint() error {
-	return o.BeginCheckpoint(o.applied, stateAt(o.applied)).Commit(nil)
+	return o.beginCheckpoint()()
+}
+
+func (o *owner) beginCheckpoint() (commit func() error) {
+	checkpoint, state := o.BeginCheckpoint(o.applied), stateAt(o.applied)
+	return func() error { return checkpoint.Commit(func() ([]byte, error) { return state, nil }) }
 }
 
 func stateAt(applied store.Mark) []byte { return fmt.Append(nil, "state at ", applied) }
