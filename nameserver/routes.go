@@ -1,0 +1,202 @@
+package nameserver
+
+import (
+	"cmp"
+	"maps"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+	"unicode"
+
+	"github.com/rs/zerolog"
+
+	"github.com/perigeemq/perigeemq/remoting"
+)
+
+const (
+	maxGroups     = 4096
+	maxNameLength = 255
+)
+
+// A routeTable holds the live registrations. A route costs one look-up per group, however many
+// topics there are.
+type routeTable struct {
+	expiry   time.Duration
+	log      zerolog.Logger
+	refusals zerolog.Logger // Sampled, since a refused broker keeps trying.
+
+	mu     sync.RWMutex
+	groups []*group // By name. None is empty.
+	frozen bool
+}
+
+func newRouteTable(expiry time.Duration, log zerolog.Logger) *routeTable {
+	return &routeTable{expiry: expiry, log: log, refusals: log.Sample(&zerolog.BurstSampler{Burst: 5, Period: time.Minute})}
+}
+
+func (t *routeTable) register(registration remoting.Registration, from link) error {
+	if err := validate(registration); err != nil {
+		return err
+	}
+	topics := make(map[string]remoting.QueueData, len(registration.Topics))
+	for _, topic := range registration.Topics {
+		topics[topic.Name] = remoting.QueueData{
+			BrokerName: registration.BrokerName, ReadQueues: topic.ReadQueues, WriteQueues: topic.WriteQueues, Perm: topic.Perm, SysFlag: topic.SysFlag,
+		}
+	}
+	registration.Topics = nil
+	r := &replica{Registration: registration, link: from}
+	changed, err := t.add(r, topics)
+	if err != nil {
+		describe(t.refusals.Warn(), r).Err(err).Msg("refused a broker")
+	} else if changed {
+		describe(t.log.Info(), r).Msg("registered a broker")
+	}
+	return err
+}
+
+func (t *routeTable) add(r *replica, topics map[string]remoting.QueueData) (changed bool, err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	i, known := slices.BinarySearchFunc(t.groups, r.BrokerName, func(g *group, name string) int { return cmp.Compare(g.name, name) })
+	switch {
+	case t.frozen:
+		return false, remoting.Errorf(remoting.ShuttingDown, "the NameServer is stopping")
+	case known:
+		if err := t.groups[i].check(r); err != nil {
+			return false, err
+		}
+	case len(t.groups) >= maxGroups:
+		return false, remoting.Errorf(remoting.QuotaExceeded, "the NameServer knows %d broker names already", maxGroups)
+	default:
+		t.groups = slices.Insert(t.groups, i, &group{name: r.BrokerName})
+	}
+	r.expiry = time.AfterFunc(t.expiry, func() { t.expire(r) })
+	return t.groups[i].add(r, topics), nil
+}
+
+// expire also hangs up, since a broker that was only paused registers at once on a new connection.
+func (t *routeTable) expire(silent *replica) {
+	for _, r := range t.remove(func(r *replica) bool { return r == silent }) {
+		describe(t.log.Warn(), r).Stringer("silence", t.expiry).Msg("dropped a broker: it no longer registers")
+		r.link.hangUp()
+	}
+}
+
+func (t *routeTable) disconnect(closed link) {
+	for _, r := range t.remove(func(r *replica) bool { return r.link.serial == closed.serial }) {
+		describe(t.log.Info(), r).Msg("dropped a broker: its connection closed")
+	}
+}
+
+func (t *routeTable) remove(gone func(*replica) bool) (removed []*replica) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.frozen {
+		return nil
+	}
+	t.groups = slices.DeleteFunc(t.groups, func(g *group) bool {
+		removed = append(removed, g.remove(gone)...)
+		return len(g.replicas) == 0
+	})
+	return removed
+}
+
+// freeze keeps the routes whole while a stopping NameServer closes its brokers' connections.
+func (t *routeTable) freeze() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.frozen = true
+	for _, g := range t.groups {
+		for _, r := range g.replicas {
+			r.expiry.Stop()
+		}
+	}
+}
+
+func (t *routeTable) route(topic string, stock bool) (remoting.Route, error) {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	var route remoting.Route
+	for _, g := range t.groups {
+		queues, ok := g.topics[topic]
+		if !ok {
+			continue
+		}
+		route.Queues = append(route.Queues, queues)
+		if stock {
+			route.Brokers = append(route.Brokers, g.stockBrokerData())
+		} else {
+			route.Brokers = append(route.Brokers, g.brokerData())
+		}
+	}
+	switch {
+	case len(t.groups) == 0:
+		return route, remoting.Errorf(remoting.TopicNotFound, "no route for topic %.128q: no broker has registered with this NameServer", topic)
+	case len(route.Queues) == 0:
+		return route, remoting.Errorf(remoting.TopicNotFound, "no route for topic %.128q: no registered broker has it", topic)
+	}
+	return route, nil
+}
+
+func (t *routeTable) clusterInfo() remoting.ClusterInfo {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	var info remoting.ClusterInfo
+	for _, g := range t.groups {
+		info.Brokers = append(info.Brokers, g.brokerData())
+	}
+	return info
+}
+
+func (t *routeTable) topicList() remoting.TopicList {
+	var names []string
+	t.mu.RLock()
+	for _, g := range t.groups {
+		names = slices.AppendSeq(names, maps.Keys(g.topics))
+	}
+	t.mu.RUnlock()
+	slices.Sort(names)
+	return remoting.TopicList{Topics: slices.Compact(names)}
+}
+
+// deleteTopic lasts until a leader that still has the topic registers again. No cluster means all.
+func (t *routeTable) deleteTopic(topic, cluster string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, g := range t.groups {
+		if cluster == "" || cluster == g.cluster() {
+			delete(g.topics, topic)
+		}
+	}
+}
+
+func describe(event *zerolog.Event, r *replica) *zerolog.Event {
+	return event.Str("broker", r.BrokerName).Str("replica", r.ReplicaID).Str("address", r.Address).Bool("leader", r.leads()).Uint64("term", r.Term)
+}
+
+func validate(r remoting.Registration) error {
+	switch {
+	case r.Cluster == "" || r.BrokerName == "":
+		return remoting.Errorf(remoting.Invalid, "a broker needs a brokerClusterName and a brokerName")
+	case max(len(r.Cluster), len(r.BrokerName), len(r.ReplicaID), len(r.Address)) > maxNameLength:
+		return remoting.Errorf(remoting.Invalid, "a broker's names and address may have %d bytes each", maxNameLength)
+	case r.BrokerID < 0:
+		return remoting.Errorf(remoting.Invalid, "the broker id %d is negative", r.BrokerID)
+	case !isHostAndPort(r.Address):
+		return remoting.Errorf(remoting.Invalid, "the broker address %q is not a host and a port; check brokerIP1", r.Address)
+	}
+	return nil
+}
+
+// isHostAndPort also keeps out the characters at which the stock Go client cuts a route's raw text.
+func isHostAndPort(address string) bool {
+	host, port, err := net.SplitHostPort(address)
+	number, portErr := strconv.ParseUint(port, 10, 16)
+	return err == nil && portErr == nil && number != 0 && host != "" && !strings.ContainsFunc(host, func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune(".-_:%", r)
+	})
+}
