@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"time"
 )
 
@@ -16,3 +17,6 @@ type Tx struct {
 	Age     time.Duration // Since it was sent.
 	Checks  int           // How often brokers have asked, this time included; 0 in the local step.
 }
+
+// ErrRollback, from a [TxFunc], discards the message. It may be wrapped.
+var ErrRollback = errors.New("transaction rolled back")
