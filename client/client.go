@@ -6,6 +6,7 @@ import (
 
 	"github.com/perigeemq/perigeemq/client/internal/cluster"
 	"github.com/perigeemq/perigeemq/client/internal/codec"
+	"github.com/perigeemq/perigeemq/client/internal/consumer"
 )
 
 // A Client sends, consumes and administers. It is safe for concurrent use, and one is enough for a process.
@@ -13,6 +14,7 @@ type Client struct {
 	config  Config // With its defaults filled in.
 	cluster *cluster.Cluster
 	codecs  codec.Set
+	groups  consumer.Groups
 
 	closing    context.Context // Ends when Close is called.
 	beginClose context.CancelFunc
