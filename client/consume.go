@@ -4,6 +4,7 @@ import (
 	"context"
 	"iter"
 	"sync"
+	"time"
 
 	"github.com/perigeemq/perigeemq/client/internal/consumer"
 )
@@ -14,6 +15,17 @@ type Handler func(ctx context.Context, d *Delivery) error
 
 // A BatchHandler is a [Handler] for consecutive messages of one queue. They succeed or fail together.
 type BatchHandler func(ctx context.Context, batch []*Delivery) error
+
+// A HandleEvent describes one attempt, for [Hooks].
+type HandleEvent struct {
+	Group    string
+	Topic    string // The subscription's, also for a retry.
+	Queue    Queue
+	Messages int
+	Attempt  int
+	Duration time.Duration
+	Err      error
+}
 
 // Consume joins the subscription's group and runs handler on this member's share of the messages, each at least once.
 // It waits for a topic that does not exist yet, and for brokers that are away.
@@ -111,7 +123,13 @@ func (c *Client) subscribe(ctx context.Context, sub Subscription, run func(*cons
 		return err
 	}
 	defer finish()
-	s, err := c.groups.Subscribe(ctx, c.cluster, c.config.Logger, sub.options())
+	options := sub.options()
+	if handled := c.config.Hooks.Handled; handled != nil {
+		options.Observe = func(claim *consumer.Claim, attempt int, took time.Duration, cause error) {
+			handled(HandleEvent{sub.Group, sub.Topic, queueFromWire(claim.Queue()), len(claim.Records()), attempt, took, cause})
+		}
+	}
+	s, err := c.groups.Subscribe(ctx, c.cluster, c.config.Logger, options)
 	if err == nil {
 		err = run(s)
 	}

@@ -74,7 +74,7 @@ func (c *Client) newDelivery(q remoting.Queue, stored record.View) (*Delivery, e
 		m.Body = bytes.Clone(m.Body) // The record may be delivered again, and shares its memory with a whole pull.
 	}
 	d := &Delivery{
-		Message: m, Queue: Queue{Topic: q.Topic, Broker: q.BrokerName, ID: int(q.QueueID)}, Offset: stored.QueueOffset(),
+		Message: m, Queue: queueFromWire(q), Offset: stored.QueueOffset(),
 		SentAt: time.UnixMilli(stored.BornTime()), StoredAt: time.UnixMilli(stored.StoreTime()),
 		Attempt: int(stored.ReconsumeTimes()) + 1, received: true,
 	}

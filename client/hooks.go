@@ -17,6 +17,8 @@ type Hooks struct {
 	Sent func(SendEvent)
 	// Retried runs for each failed attempt that will be repeated.
 	Retried func(SendEvent)
+	// Handled runs when a consumer's attempt at a message, or at a batch, has succeeded or failed.
+	Handled func(HandleEvent)
 }
 
 // A SendEvent describes a batch of messages for one queue.

@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -195,6 +196,22 @@ func (b broker) checkFilter(ctx context.Context, topic string, filter Filter, ro
 		}
 	}
 	return err
+}
+
+// checkFilterEarly asks any broker, so that a syntax error need not wait for the topic to exist. It reports nothing else.
+func (b broker) checkFilterEarly(ctx context.Context, topic string, filter Filter) error {
+	if filter.SQL == "" {
+		return nil
+	}
+	brokers, _ := b.cluster.Brokers(ctx)
+	route := make(cluster.Route, len(brokers))
+	for i := range brokers {
+		route[i].BrokerName = brokers[i].BrokerName
+	}
+	if err := b.checkFilter(ctx, topic, filter, route); errors.Is(err, remoting.BadFilter) {
+		return err
+	}
+	return nil
 }
 
 func (b broker) lock(ctx context.Context, q Queue, untilClose bool) (granted bool, err error) {

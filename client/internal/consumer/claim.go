@@ -41,8 +41,9 @@ type Claim struct {
 	sub       *Subscription
 	span      *span
 	from, to  int
-	retries   int    // Attempts that failed in this process, which the records do not count.
-	lastError string // Of the latest of them.
+	started   time.Time // Set only if it is observed.
+	retries   int       // Attempts that failed in this process, which the records do not count.
+	lastError string    // Of the latest of them.
 }
 
 // Queue returns where the messages are.
@@ -57,6 +58,9 @@ func (c *Claim) Retries() (count int, lastError string) { return c.retries, c.la
 // settle ends the attempt. A nil cause means success. The context bounds the handing back of a failure.
 func (c *Claim) settle(ctx context.Context, cause error) {
 	defer c.reading.work.Done()
+	if observe := c.sub.options.Observe; observe != nil {
+		observe(c, c.attempt(c.from), time.Since(c.started), cause)
+	}
 	if cause == nil {
 		c.finish()
 	} else {

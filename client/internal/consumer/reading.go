@@ -10,6 +10,7 @@ import (
 )
 
 const (
+	idleInterval      = 200 * time.Millisecond
 	firstPullMessages = 32
 	maxUnfinished     = 8 * maxPullMessages // Per queue, however small the messages are.
 	commitInterval    = 200 * time.Millisecond
@@ -60,12 +61,16 @@ func (r *reading) pullLoop() (movedTo int64, err error) {
 	offset, size := r.progress.offset(), max(firstPullMessages, r.batchSize)
 	for {
 		var got pulled
+		asked := time.Now()
 		err := r.persist(r.ctx, 0, "pull", func(ctx context.Context) (err error) {
 			got, err = r.broker.pull(ctx, r.queue, r.filter, pullRequest{offset, size, r.budget() / 4, true})
 			return err
 		})
 		if err != nil || got.moved {
 			return got.next, err
+		}
+		if got.next == offset { // A broker that did not hold the pull must not be asked again at once.
+			sleep(r.ctx, idleInterval-time.Since(asked), nil)
 		}
 		offset = got.next
 

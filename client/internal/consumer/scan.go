@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -68,7 +69,7 @@ func Scan(ctx context.Context, c *cluster.Cluster, r Range, yield func(Queue, re
 	if err != nil && (!r.Follow || !errors.Is(err, remoting.TopicNotFound)) {
 		return err
 	}
-	if err := s.check(route); err != nil {
+	if err := cmp.Or(s.check(route), s.broker.checkFilterEarly(ctx, r.Topic, r.Filter)); err != nil {
 		return err
 	}
 

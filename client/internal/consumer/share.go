@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -70,6 +71,8 @@ func (s *share) run(ctx context.Context) error {
 		if err == nil && !joined {
 			err = s.join(ctx, route)
 			joined = err == nil
+		} else if errors.Is(err, remoting.TopicNotFound) && failures == 0 {
+			err = cmp.Or(s.broker.checkFilterEarly(ctx, s.topic, s.filter), err)
 		}
 		if err == nil {
 			err = s.rebalance(ctx, route)

@@ -23,6 +23,8 @@ type Options struct {
 	Timeout      time.Duration
 	MaxAttempts  int // Zero: the group's limit, and none for an ordered queue.
 	Backoff      []time.Duration
+	// Observe, if set, hears how each attempt ended. Its number is that of the claim's first message.
+	Observe func(c *Claim, attempt int, took time.Duration, cause error)
 }
 
 // A Subscription is one topic that a client consumes in one group.

@@ -86,6 +86,9 @@ func (s *Subscription) take() *Claim {
 		case c := <-s.claims:
 			// Checked last of all, since a claim may have waited long for a worker.
 			if r := c.reading; !r.ordered || r.broadcast || r.lease.valid() {
+				if s.options.Observe != nil {
+					c.started = time.Now()
+				}
 				return c
 			}
 			c.endTurn()
