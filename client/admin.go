@@ -3,7 +3,7 @@ package client
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"errors"
 	"slices"
 	"strings"
 	"sync"
@@ -146,13 +146,21 @@ func gather[T any](brokers []string, ask func(broker string) ([]T, error)) ([]T,
 	var wg sync.WaitGroup
 	for i, broker := range brokers {
 		wg.Go(func() {
-			if answers[i], errs[i] = ask(broker); errs[i] != nil {
-				errs[i] = fmt.Errorf("%s: %w", broker, errs[i])
-			}
+			answers[i], errs[i] = ask(broker)
+			errs[i] = onBroker(broker, errs[i])
 		})
 	}
 	wg.Wait()
-	return slices.Concat(answers...), publicError(cmp.Or(errs...))
+	return slices.Concat(answers...), cmp.Or(errs...)
+}
+
+// onBroker returns an [*Error] that says where err happened, and keeps nil.
+func onBroker(broker string, err error) error {
+	failure, failed := errors.AsType[*Error](publicError(err))
+	if !failed {
+		return nil
+	}
+	return &Error{Code: failure.Code, Class: failure.Class, Message: broker + ": " + failure.Message, cause: failure.cause}
 }
 
 // onEach is [gather] for a change.

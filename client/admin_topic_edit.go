@@ -174,6 +174,11 @@ func (a *Admin) writeShare(ctx context.Context, broker string, header remoting.U
 	if err != nil {
 		return err
 	}
+	return a.awaitRoute(ctx, broker, header)
+}
+
+// awaitRoute waits until the topic's route shows a broker group with those settings.
+func (a *Admin) awaitRoute(ctx context.Context, broker string, header remoting.UpsertTopicHeader) error {
 	return a.await(ctx, func(ctx context.Context) error {
 		route, err := a.c.cluster.Lookup(ctx, header.Topic)
 		if err == nil && !slices.ContainsFunc(route, func(share remoting.QueueData) bool {

@@ -1,0 +1,111 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/perigeemq/perigeemq/remoting"
+)
+
+// A DeadLetterFilter chooses those of a group's dead letters that match all its fields. With only
+// a Group, it chooses all.
+type DeadLetterFilter struct {
+	Group string
+	// Topic is the one that the message was sent to.
+	Topic string
+	// Key is one of the message's Keys, or its id.
+	Key string
+	// Since leaves out what was given up before it, and Until what was given up at or after it.
+	Since, Until time.Time
+	// Error is a part of the handler's last error, in any case.
+	Error string
+}
+
+func (f DeadLetterFilter) matches(d *Delivery) bool {
+	return (f.Topic == "" || f.Topic == d.Topic) &&
+		(f.Key == "" || f.Key == d.ID || slices.Contains(d.Keys, f.Key)) &&
+		strings.Contains(strings.ToLower(d.LastError), strings.ToLower(f.Error))
+}
+
+// DeadLetters yields the messages that a group had given up on when the loop began, oldest first on
+// each broker group. An error is the last item.
+func (a *Admin) DeadLetters(ctx context.Context, filter DeadLetterFilter) iter.Seq2[*Delivery, error] {
+	return func(yield func(*Delivery, error) bool) {
+		if err := a.scanDeadLetters(ctx, filter, func(d *Delivery) bool { return yield(d, nil) }); err != nil {
+			yield(nil, err)
+		}
+	}
+}
+
+func (a *Admin) scanDeadLetters(ctx context.Context, filter DeadLetterFilter, yield func(*Delivery) bool) error {
+	if _, _, err := a.existingGroup(ctx, filter.Group); err != nil {
+		return err
+	}
+	topic := remoting.DeadLetterTopic(filter.Group)
+	held, err := a.existingTopic(ctx, topic)
+	if errors.Is(err, ErrTopicNotFound) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	for _, h := range held { // The first dead letter makes the topic, and its route follows.
+		if err := a.awaitRoute(ctx, h.broker, TopicChange{}.applyTo(h.TopicConfig)); err != nil {
+			return err
+		}
+	}
+	for d, err := range a.c.Read(ctx, Range{Topic: topic, Since: filter.Since, Until: filter.Until}) {
+		if d == nil { // Not for a body that cannot be decompressed: that is one way to become a dead letter.
+			return err
+		}
+		if filter.matches(d) && !yield(d) {
+			break
+		}
+	}
+	return nil
+}
+
+// RedriveDeadLetters hands the chosen dead letters to the group that failed them, and to no other, and
+// returns how many. Each keeps its id, topic and properties, starts its attempts afresh, and stops being
+// a dead letter in the same step, so a call that failed is safe to repeat. A failover can make the count too low.
+func (a *Admin) RedriveDeadLetters(ctx context.Context, filter DeadLetterFilter) (int, error) {
+	return a.clearDeadLetters(ctx, filter, true)
+}
+
+// PurgeDeadLetters deletes the chosen dead letters, and returns how many. A failover can make the count too low.
+func (a *Admin) PurgeDeadLetters(ctx context.Context, filter DeadLetterFilter) (int, error) {
+	return a.clearDeadLetters(ctx, filter, false)
+}
+
+func (a *Admin) clearDeadLetters(ctx context.Context, filter DeadLetterFilter, redrive bool) (cleared int, _ error) {
+	offsets := map[string][]int64{} // By broker, of those not sent yet.
+	send := func(broker string) error {
+		request := remoting.DeadLetterRequest{Group: filter.Group, Offsets: offsets[broker], Redrive: redrive}
+		delete(offsets, broker)
+		t, err := a.askCount(ctx, broker, remoting.CodeClearDeadLetters, &request)
+		cleared += t.count
+		return onBroker(broker, err)
+	}
+	for d, err := range a.DeadLetters(ctx, filter) {
+		if err != nil {
+			return cleared, err
+		}
+		broker := d.Queue.Broker
+		if offsets[broker] = append(offsets[broker], d.Offset); len(offsets[broker]) == remoting.MaxDeadLetters {
+			if err := send(broker); err != nil {
+				return cleared, err
+			}
+		}
+	}
+	for _, broker := range slices.Sorted(maps.Keys(offsets)) {
+		if err := send(broker); err != nil {
+			return cleared, err
+		}
+	}
+	return cleared, nil
+}
