@@ -134,7 +134,7 @@ func (s *Store) unlink(retired []*disk.File) error {
 	s.checkpoints.retired = slices.DeleteFunc(s.checkpoints.retired, func(f *disk.File) bool { return gone[f] })
 	s.checkpoints.mu.Unlock()
 	// Should the checkpoint be lost, old files that came back with gaps between them would look like damage.
-	return s.pool.SyncDir(s.path(logDir))
+	return s.log.log.Fail(s.pool.SyncDir(s.path(logDir)))
 }
 
 func (s *Store) writeCheckpoint(saved *savedCheckpoint) error {

@@ -100,8 +100,8 @@ func (s *Store) SetFirstOffset(q QueueID, offset int64) error {
 	return nil
 }
 
-// DropTopic forgets a topic's queues. Queues share files, so their space is freed as the log is trimmed.
-// Only the writer calls it.
+// DropTopic forgets a topic's queues; its id is never used again. Queues share files, so their space is freed as the
+// log is trimmed. Only the writer calls it.
 func (s *Store) DropTopic(topic int64) { s.queues.DropTopic(topic) }
 
 func (s *Store) writable() error {

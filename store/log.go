@@ -59,7 +59,7 @@ func (l *Log) MarkAfter(index uint64) (Mark, error) { return l.log.MarkAfter(ind
 
 // Entries returns verified copies of the entries in [lo, hi): at least one, and no more than have maxBytes of Data.
 // If lo is not in the log, the error is [ErrTrimmed] or [ErrNotFound]. Damage ends the result early, and is the error
-// of the call that starts at it.
+// of the call that starts at it. The copies are the caller's, and may share one allocation.
 func (l *Log) Entries(lo, hi uint64, maxBytes int) ([]Entry, error) {
 	return l.log.Entries(lo, hi, maxBytes)
 }

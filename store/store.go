@@ -77,7 +77,7 @@ type Store struct {
 func (s *Store) Log() *Log { return &s.log }
 
 // SaveReplica durably and atomically replaces the one file beside the log that is not a cache: Raft's term, vote and
-// the like.
+// the like. It is tried even after [ErrFailed], so that the owner can record its doubt.
 func (s *Store) SaveReplica(data []byte) error {
 	s.savingReplica.Take()
 	defer s.savingReplica.Pass()
@@ -129,6 +129,9 @@ func (s *Store) writeSealed(name string, data []byte) error {
 	err := s.pool.WriteSealed(s.path(name), data)
 	if s.reserve.spend(err) {
 		err = s.pool.WriteSealed(s.path(name), data)
+	}
+	if errors.Is(err, ErrFailed) && s.log.log != nil {
+		return s.log.log.Fail(err)
 	}
 	return err
 }

@@ -35,8 +35,8 @@ func Parse(b []byte) (v View, rest []byte, err error) {
 	if len(b) < MinSize {
 		return nil, nil, fmt.Errorf("%w: %d bytes are too few for a record", ErrMalformed, len(b))
 	}
-	if magic := be.Uint32(b[atMagic:]); magic != magicV1 && magic != magicV2 {
-		return nil, nil, fmt.Errorf("%w: unknown magic number %#x", ErrMalformed, magic)
+	if !HasMagic(b) {
+		return nil, nil, fmt.Errorf("%w: unknown magic number %#x", ErrMalformed, be.Uint32(b[atMagic:]))
 	}
 	size := int64(be.Uint32(b))
 	if size < MinSize || size > int64(len(b)) {
@@ -47,6 +47,11 @@ func Parse(b []byte) (v View, rest []byte, err error) {
 		return nil, nil, fmt.Errorf("%w: body, topic and properties do not fill a record of %d bytes", ErrMalformed, size)
 	}
 	return v, b[size:], nil
+}
+
+// HasMagic reports whether b begins as a record does.
+func HasMagic(b []byte) bool {
+	return len(b) >= atMagic+4 && (be.Uint32(b[atMagic:]) == magicV1 || be.Uint32(b[atMagic:]) == magicV2)
 }
 
 func (v View) lengthsAddUp() bool {

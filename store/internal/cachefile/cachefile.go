@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/perigeemq/perigeemq/store/internal/base"
@@ -20,7 +21,10 @@ import (
 // HeaderSize is the room at the front of each file for: magic 4, the file's number 8.
 const HeaderSize = 32
 
-const magic = 0x50474331 // "PGC1"
+const (
+	magic      = 0x50474331 // "PGC1"
+	nameLength = 20
+)
 
 // State is what a checkpoint knows of a file. Usage is the cache's own account of what the file holds.
 type State[Usage any] struct {
@@ -61,7 +65,7 @@ func New[Usage any](pool *disk.Pool, dir string) *Series[Usage] {
 	return s
 }
 
-// Load makes the series what a checkpoint lists, and removes every other file.
+// Load makes the series what a checkpoint lists, and removes every other numbered file.
 // A listed file that is missing, short or blank is a base.ErrCorrupt.
 func (s *Series[Usage]) Load(states []State[Usage]) error {
 	s.Close()
@@ -80,7 +84,7 @@ func (s *Series[Usage]) Load(states []State[Usage]) error {
 	if err := s.pool.MkdirAll(s.dir); err != nil {
 		return err
 	}
-	if err := s.pool.Sweep(s.dir, func(name string) bool { return listed[name] }); err != nil {
+	if err := s.pool.Sweep(s.dir, func(name string) bool { return listed[name] || !isNumber(name) }); err != nil {
 		return err
 	}
 	for _, f := range files {
@@ -125,7 +129,11 @@ func header(number int64) []byte {
 }
 
 func (s *Series[Usage]) path(number int64) string {
-	return filepath.Join(s.dir, fmt.Sprintf("%020d", number))
+	return filepath.Join(s.dir, fmt.Sprintf("%0*d", nameLength, number))
+}
+
+func isNumber(name string) bool {
+	return len(name) == nameLength && strings.Trim(name, "0123456789") == ""
 }
 
 // Files returns the files, oldest first.

@@ -146,7 +146,6 @@ func (l *Log) write(entries []Entry) (err error) {
 	for i := range entries {
 		l.advance(&entries[i])
 	}
-	l.vouched = max(l.vouched, synced)
 	return nil
 }
 

@@ -25,7 +25,7 @@ func (l *Log) Truncate(after uint64) error {
 			return err
 		}
 		l.mu.Lock()
-		l.end, l.synced, l.lastPosition, l.vouched = end, end, 0, 0
+		l.end, l.synced = end, end
 		l.terms = l.terms[:l.termsThrough(after)]
 		l.mu.Unlock()
 		if err := l.cut(end.Position); err != nil {
@@ -70,7 +70,7 @@ func (l *Log) rewrite(change func() error) error {
 func (l *Log) begin(at base.Mark) {
 	l.start, l.synced, l.end = at, at, at
 	l.terms = []TermStart{{Index: at.Index, Term: at.Term}}
-	l.floor, l.lastPosition, l.vouched = at.Position, 0, 0
+	l.floor = at.Position
 }
 
 // create makes the first file in an empty folder.

@@ -66,8 +66,6 @@ type Log struct {
 	terms              []TermStart
 	recent             [recentEntries]base.Mark // By index modulo its length.
 	largest            int
-	lastPosition       int64 // Of the last entry.
-	vouched            int64 // The highest synced position that the files tell of.
 	failure            error
 	closed             bool
 
@@ -126,7 +124,7 @@ func (l *Log) advance(e *Entry) {
 	if e.Term != l.end.Term {
 		l.terms = append(l.terms, TermStart{Index: e.Index, Term: e.Term})
 	}
-	l.end, l.lastPosition = e.end(), e.Position
+	l.end = e.end()
 	l.recent[e.Index%recentEntries] = l.end
 	l.largest = max(l.largest, len(e.Data))
 }
@@ -158,12 +156,19 @@ func (l *Log) segmentEnd(i int) base.Mark {
 }
 
 // Trim moves the start to a later mark. It takes out the files before it, and returns them for the caller to remove.
+// It does nothing if the log has failed before it was synced that far.
 func (l *Log) Trim(start base.Mark) (retired []*disk.File) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
 	if start.Index <= l.start.Index || start.Index > l.end.Index {
 		return nil
 	}
+	// Until the next checkpoint, Open reads the files that are taken out here, and no later sync would cover them.
+	if l.Synced().Position < start.Position {
+		if _, err := l.Sync(); err != nil {
+			return nil
+		}
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	l.start, l.floor = start, max(l.floor, start.Position)
 	l.terms = append([]TermStart{{Index: start.Index, Term: start.Term}}, l.terms[l.termsThrough(start.Index):]...)
 	first := l.segmentAt(start.Position)
@@ -210,7 +215,10 @@ func (l *Log) Fail(err error) error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.failure = cmp.Or(l.failure, fmt.Errorf("%w: %w", base.ErrFailed, err))
+	if !errors.Is(err, base.ErrFailed) {
+		err = fmt.Errorf("%w: %w", base.ErrFailed, err)
+	}
+	l.failure = cmp.Or(l.failure, err)
 	return l.failure
 }
 

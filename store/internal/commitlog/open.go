@@ -15,7 +15,6 @@ import (
 type Recovery struct {
 	Created   bool // There was no log.
 	TornBytes int64
-	SetAside  bool
 }
 
 // Open recovers the log from a checkpoint's state, which is nil if there is none, and syncs it.
@@ -49,7 +48,7 @@ func namedPosition(name string) (int64, bool) {
 	return position, err == nil && position >= 0 && name == segmentPath("", position)
 }
 
-// loadSegments reads the files' identities, and finishes a cut that a crash interrupted.
+// loadSegments reads the files' identities.
 func (l *Log) loadSegments() error {
 	names, err := l.config.Pool.List(l.config.Dir)
 	if err != nil {
@@ -73,17 +72,25 @@ func (l *Log) loadSegments() error {
 		l.segments = append(l.segments, s)
 	}
 	slices.SortStableFunc(l.segments, func(a, b *segment) int { return cmp.Compare(a.start.Position, b.start.Position) })
+	return nil
+}
 
+// readNotes finishes a cut that a crash interrupted, and returns how far the files' notes and names show that the log
+// was synced.
+func (l *Log) readNotes() (synced int64, err error) {
 	for _, s := range l.segments {
 		n, err := s.readNote()
 		if err != nil {
-			return err
+			return 0, err
 		}
 		if n.cutting {
-			return l.cut(n.cut)
+			return n.cut, l.cut(n.cut)
+		}
+		if synced = max(synced, n.synced); s.named {
+			synced = max(synced, s.start.Position)
 		}
 	}
-	return nil
+	return synced, nil
 }
 
 // seek drops the files that a trim left behind, and puts the end where the scan is to begin.

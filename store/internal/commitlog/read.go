@@ -1,7 +1,6 @@
 package commitlog
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -117,18 +116,15 @@ func (l *Log) scanner(past func(base.Mark) bool, ahead int64) (*scanner, error) 
 // Entries before a damaged one are returned without an error.
 func (l *Log) Entries(lo, hi uint64, maxBytes int) ([]Entry, error) {
 	var entries []Entry
-	err := l.walk(lo, hi, maxBytes, func(e Entry) {
-		e.Data = bytes.Clone(e.Data)
-		entries = append(entries, e)
-	})
+	err := l.walk(lo, hi, maxBytes, true, func(e Entry) { entries = append(entries, e) })
 	if len(entries) > 0 {
 		return entries, nil
 	}
 	return nil, err
 }
 
-// walk visits the entries that Entries returns. Their data is valid only during the visit.
-func (l *Log) walk(lo, hi uint64, maxBytes int, visit func(Entry)) error {
+// walk visits the entries that Entries returns. Unless it is to be kept, their data is valid only during the visit.
+func (l *Log) walk(lo, hi uint64, maxBytes int, keep bool, visit func(Entry)) error {
 	l.history.RLock()
 	defer l.history.RUnlock()
 	if lo <= l.Start().Index {
@@ -143,7 +139,7 @@ func (l *Log) walk(lo, hi uint64, maxBytes int, visit func(Entry)) error {
 	}
 	defer func() { l.cursors.add(at) }()
 
-	ahead := int64(min(max(maxBytes, probeSize), scanSize))
+	ahead := int64(min(max(maxBytes, 0), scanSize)) + probeSize // With room for the headers.
 	if last, known, _ := l.knownMark(hi - 1); known {
 		ahead = min(ahead, last.Position-at.Position)
 	}
@@ -153,6 +149,10 @@ func (l *Log) walk(lo, hi uint64, maxBytes int, visit func(Entry)) error {
 			if s, err = l.scanner(func(m base.Mark) bool { return m.Index > at.Index }, ahead); err != nil {
 				return err
 			}
+			s.keep = keep
+		}
+		if at.Index >= lo && s.exceeds(at.Position, maxBytes) {
+			break
 		}
 		e, sound, err := s.next(at)
 		if err != nil {
@@ -161,9 +161,7 @@ func (l *Log) walk(lo, hi uint64, maxBytes int, visit func(Entry)) error {
 		if !sound {
 			return s.segment.damaged(at)
 		}
-		if maxBytes -= len(e.Data); maxBytes < 0 && e.Index > lo {
-			break
-		}
+		maxBytes -= len(e.Data)
 		visit(e)
 		at = e.end()
 	}
@@ -179,7 +177,7 @@ func (l *Log) Verify(ctx context.Context, from base.Mark) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		err := l.walk(done+1, last+1, verifySize, func(e Entry) { done = e.Index })
+		err := l.walk(done+1, last+1, verifySize, false, func(e Entry) { done = e.Index })
 		overtaken := errors.Is(err, base.ErrNotFound) || errors.Is(err, base.ErrTrimmed) && done < l.Start().Index
 		if err != nil && !overtaken {
 			return err

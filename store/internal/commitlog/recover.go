@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/perigeemq/perigeemq/store/internal/base"
+	"github.com/perigeemq/perigeemq/store/internal/disk"
 )
 
 // A remainder is the bytes of a file that lie past the last sound entry.
@@ -19,9 +20,14 @@ func (l *Log) recover(state *State) (recovery Recovery, err error) {
 	if err := l.loadSegments(); err != nil {
 		return recovery, err
 	}
+	synced, err := l.readNotes()
+	if err != nil {
+		return recovery, err
+	}
 	if err := l.seek(state); err != nil {
 		return recovery, err
 	}
+	synced = max(synced, l.floor)
 	if len(l.segments) == 0 && l.floor == l.start.Position {
 		return Recovery{Created: true}, l.create(l.start)
 	}
@@ -33,13 +39,13 @@ func (l *Log) recover(state *State) (recovery Recovery, err error) {
 	if err != nil {
 		return recovery, err
 	}
-	damage, err := l.findDamage(last, rest)
+	damage, err := l.findDamage(last, rest, synced)
 	if err != nil {
 		return recovery, err
 	}
 
 	if damage != nil {
-		recovery.SetAside, l.floor = true, l.start.Position
+		l.floor = min(l.floor, l.end.Position)
 		if err := l.setAside(damage, last, rest); err != nil {
 			return recovery, err
 		}
@@ -51,10 +57,9 @@ func (l *Log) recover(state *State) (recovery Recovery, err error) {
 			recovery.TornBytes += r.to - r.from
 		}
 	}
-	// What survived a crash of the process alone may still be only in the page cache.
 	later := l.segments[last+1:]
 	l.segments = l.segments[:last+1]
-	if err := l.sync(); err != nil {
+	if err := l.resync(synced); err != nil {
 		return recovery, err
 	}
 	if damage != nil || recovery.TornBytes > 0 || len(later) > 0 {
@@ -64,6 +69,22 @@ func (l *Log) recover(state *State) (recovery Recovery, err error) {
 		}
 	}
 	return recovery, l.resume()
+}
+
+// resync makes the log durable from a position on, where it may be only in the page cache. It writes those bytes again
+// first: after a failed sync the kernel keeps them, but takes them for written.
+func (l *Log) resync(from int64) error {
+	for i := max(l.segmentAt(from), 0); i < len(l.segments); i++ {
+		s := l.segments[i]
+		offset := int64(0)
+		if s.named {
+			offset = s.offset(max(from, s.start.Position))
+		}
+		if err := copyBytes(s.File, offset, s.File, offset, s.offset(l.segmentEnd(i).Position)); err != nil {
+			return err
+		}
+	}
+	return l.sync()
 }
 
 // scan moves the end over every sound entry, and returns the number of the segment where it stops, or -1.
@@ -77,8 +98,8 @@ func (l *Log) scan() (last int, err error) {
 	}
 	var buffer []byte
 	for {
-		s := &scanner{segment: l.segments[last], limit: l.segments[last].limit(), ahead: scanSize, buffer: buffer[:0]}
-		for {
+		s := &scanner{segment: l.segments[last], limit: l.segments[last].limit(), ahead: probeSize, buffer: buffer[:0]}
+		for ; ; s.ahead = scanSize { // After a clean stop there is nothing to read.
 			e, sound, err := s.next(l.end)
 			if err != nil {
 				return 0, err
@@ -133,12 +154,14 @@ func (r *remainder) measure() error {
 }
 
 // findDamage tells damage from a torn tail: it is damage if anything shows that the log was synced past the end.
-func (l *Log) findDamage(last int, rest []remainder) (*base.CorruptError, error) {
+func (l *Log) findDamage(last int, rest []remainder, synced int64) (*base.CorruptError, error) {
 	damage := &base.CorruptError{File: l.config.Dir, Position: l.end.Position, After: l.end}
 	if i := l.segmentAt(l.end.Position); i >= 0 {
 		damage.File = l.segments[i].Path()
+	} else if len(l.segments) > 0 && l.segments[0].broken {
+		damage.File = l.segments[0].Path()
 	}
-	if last < 0 || l.floor > l.end.Position {
+	if last < 0 || synced > l.end.Position {
 		return damage, nil
 	}
 	for i, r := range rest {
@@ -153,9 +176,6 @@ func (l *Log) findDamage(last int, rest []remainder) (*base.CorruptError, error)
 }
 
 func (r *remainder) vouchesPast(position int64) (bool, error) {
-	if n, err := r.readNote(); err != nil || n.synced > position {
-		return err == nil, err
-	}
 	s := &scanner{segment: r.segment, limit: r.limit(), ahead: scanSize}
 	for from := r.from; ; {
 		h, found, err := s.find(from, r.to)
@@ -198,18 +218,26 @@ func (l *Log) copyOut(r remainder, path string) error {
 		return err
 	}
 	defer out.Forget()
-	buffer, written := make([]byte, scanSize), int64(0)
-	for _, part := range [][2]int64{{0, FileHeaderSize}, {r.offset(r.from), r.offset(r.to)}} {
-		for offset, end := part[0], part[1]; offset < end; offset += scanSize {
-			b := buffer[:min(scanSize, end-offset)]
-			if err := r.Read(b, offset); err != nil {
-				return err
-			}
-			if err := out.Write(b, written); err != nil {
-				return err
-			}
-			written += int64(len(b))
-		}
+	if err := copyBytes(out, 0, r.File, 0, FileHeaderSize); err != nil {
+		return err
+	}
+	if err := copyBytes(out, FileHeaderSize, r.File, r.offset(r.from), r.offset(r.to)); err != nil {
+		return err
 	}
 	return out.Sync()
+}
+
+// copyBytes writes the bytes [from, to) of src at an offset of dst.
+func copyBytes(dst *disk.File, offset int64, src *disk.File, from, to int64) error {
+	buffer := make([]byte, min(scanSize, max(to-from, 0)))
+	for ; from < to; from, offset = from+scanSize, offset+scanSize {
+		b := buffer[:min(scanSize, to-from)]
+		if err := src.Read(b, from); err != nil {
+			return err
+		}
+		if err := dst.Write(b, offset); err != nil {
+			return err
+		}
+	}
+	return nil
 }

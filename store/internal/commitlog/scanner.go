@@ -16,6 +16,7 @@ type scanner struct {
 	segment *segment
 	limit   int64 // The position that it never reads past.
 	ahead   int64 // How much to read at a time.
+	keep    bool  // Never reuse the buffer, so that what was read stays valid.
 
 	buffer []byte
 	at     int64 // The position of buffer[0].
@@ -28,7 +29,7 @@ func (s *scanner) peek(position, n int64) ([]byte, error) {
 	}
 	if position < s.at || position+n > s.at+int64(len(s.buffer)) {
 		size := min(max(n, s.ahead), s.limit-position)
-		if int64(cap(s.buffer)) < size {
+		if s.keep || int64(cap(s.buffer)) < size {
 			s.buffer = make([]byte, size)
 		}
 		s.buffer, s.at = s.buffer[:size], position
@@ -50,8 +51,17 @@ func (s *scanner) next(after base.Mark) (e Entry, sound bool, err error) {
 	if b, err = s.peek(h.position, EntryHeaderSize+h.length); err != nil {
 		return Entry{}, false, err
 	}
-	e = Entry{Term: h.term, Index: h.index, Kind: h.kind, Position: h.position, Data: b[EntryHeaderSize:][:h.length]}
+	data := b[EntryHeaderSize:][:h.length:h.length]
+	e = Entry{Term: h.term, Index: h.index, Kind: h.kind, Position: h.position, Data: data}
 	return e, base.Checksum(0, e.Data) == h.checksum, nil
+}
+
+// exceeds reports whether the entry at a position has more than so many bytes of data, without reading them.
+// It leaves errors to next.
+func (s *scanner) exceeds(position int64, bytes int) bool {
+	b, _ := s.peek(position, EntryHeaderSize)
+	h, _ := s.segment.salt.parse(b, position)
+	return h.length > int64(bytes)
 }
 
 // find returns the first sound header that begins in [from, to).

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 
+	"github.com/perigeemq/perigeemq/remoting/record"
 	"github.com/perigeemq/perigeemq/store/internal/base"
 	"github.com/perigeemq/perigeemq/store/internal/disk"
 )
@@ -83,6 +84,10 @@ func loadSegment(file *disk.File) (*segment, error) {
 	b := make([]byte, identitySize)
 	if err := file.Read(b, 0); err != nil {
 		return nil, err
+	}
+	if record.HasMagic(b) {
+		return nil, fmt.Errorf("%s was written by Apache RocketMQ, whose files this store cannot read: use another folder",
+			file.Path())
 	}
 	if size < FileHeaderSize || le.Uint32(b) != base.Checksum(0, b[4:]) || le.Uint32(b[4:]) != fileMagic {
 		return &segment{File: file, size: size, broken: true}, nil

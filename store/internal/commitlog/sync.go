@@ -39,18 +39,12 @@ func (l *Log) sync() error {
 		s.named = true
 	}
 
-	// The next entry will vouch for this sync. In a lull there is none, so the file's note does. It leaves out the
-	// last entry, or every sync of a lone sender would write two places.
+	// The note tells Open that a fault before here is damage. It reaches the disk with the next sync at the latest.
+	if err := segments[len(segments)-1].writeNote(note{synced: end.Position}); err != nil {
+		return err
+	}
 	l.mu.Lock()
+	defer l.mu.Unlock()
 	l.synced = end
-	last := l.lastPosition
-	lull := l.end == end && last > l.vouched
-	if lull {
-		l.vouched = last
-	}
-	l.mu.Unlock()
-	if lull {
-		return segments[len(segments)-1].writeNote(note{synced: last})
-	}
 	return nil
 }

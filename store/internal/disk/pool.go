@@ -37,6 +37,14 @@ func (p *Pool) File(path string) *File { return &File{pool: p, path: path} }
 
 // Allocate makes a file of size zeros with real blocks, or leaves nothing behind.
 func (p *Pool) Allocate(path string, size int64) (*File, error) {
+	// An allocation that is bound to fail would take all free space for a moment, from under smaller writes.
+	free, _, err := p.Space(filepath.Dir(path))
+	if err != nil {
+		return nil, err
+	}
+	if free < size {
+		return nil, fmt.Errorf("%w: %s needs %d bytes, and %d are free", base.ErrDiskFull, path, size, free)
+	}
 	handle, err := p.Create(path)
 	if err != nil {
 		return nil, Classify(err)

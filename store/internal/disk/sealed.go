@@ -16,6 +16,7 @@ const (
 )
 
 // WriteSealed replaces a small file durably. After any crash it holds the old data or the new.
+// A sync that fails for another cause than a full volume is a base.ErrFailed.
 func (p *Pool) WriteSealed(path string, data []byte) error {
 	b := make([]byte, 0, sealedHeaderSize+len(data))
 	b = binary.BigEndian.AppendUint32(b, sealedMagic)
@@ -31,7 +32,7 @@ func (p *Pool) WriteSealed(path string, data []byte) error {
 		return Classify(err)
 	}
 	if _, err = handle.WriteAt(b, 0); err == nil {
-		err = handle.Sync()
+		err = syncFailure(handle.Sync())
 	}
 	if err = errors.Join(err, handle.Close()); err == nil {
 		err = p.Rename(draft, path)
@@ -39,7 +40,14 @@ func (p *Pool) WriteSealed(path string, data []byte) error {
 	if err != nil {
 		return Classify(err)
 	}
-	return p.SyncDir(filepath.Dir(path))
+	return syncFailure(p.SyncDir(filepath.Dir(path)))
+}
+
+func syncFailure(err error) error {
+	if err = Classify(err); err == nil || errors.Is(err, base.ErrDiskFull) {
+		return err
+	}
+	return fmt.Errorf("%w: %w", base.ErrFailed, err)
 }
 
 // ReadSealed returns what [Pool.WriteSealed] wrote, or fs.ErrNotExist or base.ErrCorrupt.

@@ -7,6 +7,7 @@ package index
 
 import (
 	"math"
+	"runtime"
 	"sync"
 
 	"github.com/perigeemq/perigeemq/store/internal/cachefile"
@@ -94,15 +95,22 @@ func (x *Index) Publish() error {
 	defer x.mu.Unlock()
 	staged, state := x.staged, &x.linked.State
 	x.staged = x.staged[:0]
-	first := state.Usage.Count + 1
+	usage, heads := state.Usage, x.heads
+	first := usage.Count + 1
+	var warm uint32
+	for i := range staged { // Loads alone, so that the processor waits for all of the slots at once.
+		warm |= heads[usage.slot(staged[i].hash)]
+	}
+	runtime.KeepAlive(warm)
 	for i := range staged {
 		e := &staged[i]
-		head := &x.heads[state.Usage.slot(e.hash)]
+		head := &heads[usage.slot(e.hash)]
 		e.previous, *head = *head, first+uint32(i)
 		state.Last = max(state.Last, e.position)
-		state.Usage.From, state.Usage.To = min(state.Usage.From, e.second), max(state.Usage.To, e.second)
+		usage.From, usage.To = min(usage.From, e.second), max(usage.To, e.second)
 	}
-	state.Usage.Count += uint32(len(staged))
+	usage.Count += uint32(len(staged))
+	state.Usage = usage
 	return x.files.Write(func(data []byte) {
 		for i := range staged {
 			number := first + uint32(i)

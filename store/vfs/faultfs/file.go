@@ -29,6 +29,7 @@ func (f *file) WriteAt(b []byte, offset int64) (n int, err error) {
 	err = f.do(Write, func() (err error) {
 		if err = f.fs.grow(f.node, offset+int64(len(b))); err == nil {
 			n, err = f.real.WriteAt(b, offset)
+			f.node.rewritten(int(offset), n)
 		}
 		return err
 	})
@@ -62,17 +63,23 @@ func (f *file) Sync() error {
 	if err != nil {
 		return err
 	}
-	return f.do(Sync, func() error {
-		if begun.sync > f.node.synced.sync {
-			f.node.synced = begun
-		}
+	err = f.do(Sync, func() error {
+		f.node.keep(begun)
 		return nil
 	})
+	if err != nil {
+		f.fs.mu.Lock()
+		defer f.fs.mu.Unlock()
+		f.node.drop(begun)
+	}
+	return err
 }
 
 func (f *file) Map(size int64, writable bool) (mapping vfs.Mapping, err error) {
 	err = f.do(Map, func() (err error) {
-		mapping, err = f.real.Map(size, writable)
+		if mapping, err = f.real.Map(size, writable); writable {
+			clear(f.node.dropped) // There is no telling what is written through it.
+		}
 		return err
 	})
 	return mapping, err

@@ -20,12 +20,49 @@ type node struct {
 	size   int64
 	synced contents
 	syncs  int // Begun so far.
+
+	// The pages of a failed sync, by offset. As on Linux, they read as written, but later syncs pass over them until
+	// they are written again.
+	dropped map[int][pageSize]byte
+}
+
+func (n *node) drop(begun contents) {
+	if n.dropped == nil {
+		n.dropped = map[int][pageSize]byte{}
+	}
+	for at := 0; at < len(begun.data); at += pageSize {
+		if page := begun.page(at); page != n.synced.page(at) {
+			n.dropped[at] = page
+		}
+	}
+}
+
+func (n *node) rewritten(offset, length int) {
+	maps.DeleteFunc(n.dropped, func(at int, _ [pageSize]byte) bool { return at < offset+length && offset < at+pageSize })
+}
+
+// keep makes the contents that a sync began with durable.
+func (n *node) keep(begun contents) {
+	if begun.sync < n.synced.sync {
+		return
+	}
+	for at, page := range n.dropped {
+		if old := n.synced.page(at); page == begun.page(at) && at < len(begun.data) {
+			copy(begun.data[at:], old[:])
+		}
+	}
+	n.synced = begun
 }
 
 type contents struct {
 	data []byte // Zeros follow, up to size.
 	size int64
 	sync int // The number of the sync that captured it.
+}
+
+func (c contents) page(at int) (page [pageSize]byte) {
+	copy(page[:], c.data[min(at, len(c.data)):])
+	return page
 }
 
 func readContents(f vfs.File) (contents, error) {
