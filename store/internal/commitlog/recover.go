@@ -84,7 +84,10 @@ func (l *Log) resync(from int64) error {
 			return err
 		}
 	}
-	return l.sync()
+	if err := l.sync(); err != nil {
+		return err
+	}
+	return l.config.Pool.SyncDir(l.config.Dir) // The last run may have died between naming a file and syncing that.
 }
 
 // scan moves the end over every sound entry, and returns the number of the segment where it stops, or -1.
