@@ -1,12 +1,14 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"sync"
 
 	"github.com/perigeemq/perigeemq/client/internal/cluster"
 	"github.com/perigeemq/perigeemq/client/internal/codec"
 	"github.com/perigeemq/perigeemq/client/internal/consumer"
+	"github.com/perigeemq/perigeemq/client/internal/producer"
 )
 
 // A Client sends, consumes and administers. It is safe for concurrent use, and one is enough for a process.
@@ -14,7 +16,12 @@ type Client struct {
 	config  Config // With its defaults filled in.
 	cluster *cluster.Cluster
 	codecs  codec.Set
-	groups  consumer.Groups
+
+	producer *producer.Producer
+	ids      *producer.IDs
+	checks   *checks // Nil without a TxGroup.
+	requests requests
+	groups   consumer.Groups
 
 	closing    context.Context // Ends when Close is called.
 	beginClose context.CancelFunc
@@ -45,6 +52,10 @@ func Dial(ctx context.Context, config Config) (*Client, error) {
 		}
 	}
 	c.closing, c.beginClose = context.WithCancel(context.Background())
+	c.producer, c.ids = producer.New(config.forProducer(c.cluster)), producer.NewIDs()
+	if config.TxGroup != "" {
+		c.checks = answerChecks(c)
+	}
 	return c, nil
 }
 
@@ -71,7 +82,7 @@ func (c *Client) begin(ctx context.Context) (_ context.Context, finish func(), _
 
 // Close stops the consumers, waits for them and for running transactions, flushes the sends and
 // disconnects. If ctx ends first, it disconnects at once, unfinished sends fail with [ErrClosed],
-// and Close returns an error. It may be called twice.
+// and Close returns an error. Either way every callback has run by then. It may be called twice.
 func (c *Client) Close(ctx context.Context) error {
 	c.mu.Lock()
 	first := c.closing.Err() == nil
@@ -88,7 +99,8 @@ func (c *Client) Close(ctx context.Context) error {
 		c.work.Wait()
 		close(idle)
 	}()
-	return waitFor(ctx, idle)
+	workErr := waitFor(ctx, idle)
+	return cmp.Or(publicError(c.producer.Close(ctx)), workErr)
 }
 
 func waitFor(ctx context.Context, done <-chan struct{}) error {

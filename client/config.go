@@ -4,10 +4,13 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"math"
 	"net"
 	"slices"
 	"time"
 
+	"github.com/perigeemq/perigeemq/client/internal/cluster"
+	"github.com/perigeemq/perigeemq/client/internal/producer"
 	"github.com/perigeemq/perigeemq/remoting"
 )
 
@@ -64,7 +67,8 @@ type Config struct {
 	// MaxRetries limits the retries of a send. The default is no limit; see also NoRetries.
 	MaxRetries int
 
-	// BufferBytes bounds the unfinished sends; further ones wait. The default is 32 MiB.
+	// BufferBytes bounds the memory of unfinished sends, give or take the last one; further ones wait.
+	// The default is 32 MiB.
 	BufferBytes int
 	// MaxMessageBytes bounds a body as stored, and should equal the brokers' maxMessageSize. The default is 4 MiB.
 	MaxMessageBytes int
@@ -149,8 +153,24 @@ func (c *Config) validate() error {
 		return errorf(ErrInvalid, "Config.MaxMessageBytes is %d; the protocol carries at most %d", c.MaxMessageBytes, maxMessageBytes)
 	case (c.TxGroup == "") != (c.TxCheck == nil):
 		return errorf(ErrInvalid, "Config.TxGroup and Config.TxCheck go together; set both or neither")
+	case c.DefaultQueues > math.MaxInt32:
+		return errorf(ErrInvalid, "Config.DefaultQueues is %d; a handful is usual", c.DefaultQueues)
 	case c.TxGroup != "":
 		return publicError(remoting.ValidateGroup(c.TxGroup))
 	}
 	return nil
+}
+
+func (c *Config) forProducer(cluster *cluster.Cluster) producer.Config {
+	config := producer.Config{
+		Cluster: cluster, Logger: c.Logger, Group: c.TxGroup,
+		Acks:       [...]remoting.Acks{AcksAll: remoting.AcksAll, AcksLeader: remoting.AcksLeader, AcksNone: remoting.AcksNone}[c.Acks],
+		Idempotent: !c.DisableIdempotence, DeliveryTimeout: c.DeliveryTimeout, RequestTimeout: c.RequestTimeout,
+		BufferBytes: c.BufferBytes, DefaultQueues: int32(c.DefaultQueues),
+		Sent: adaptHook(c.Hooks.Sent), Retried: adaptHook(c.Hooks.Retried),
+	}
+	if c.MaxRetries != 0 {
+		config.MaxAttempts = max(c.MaxRetries, 0) + 1
+	}
+	return config
 }

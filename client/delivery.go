@@ -30,7 +30,8 @@ type Delivery struct {
 	// LastError is why the previous attempt failed, or the last one of a dead letter.
 	LastError string
 
-	received  bool // It is no literal.
+	received  bool   // It is no literal.
+	cluster   string // Of a request, whose reply goes to a topic named after it.
 	iteration *consumer.Iteration
 	claim     *consumer.Claim
 }
@@ -88,6 +89,9 @@ func (c *Client) newDelivery(q remoting.Queue, stored record.View) (*Delivery, e
 		case record.PropertyLastError:
 			d.LastError = string(value)
 		}
+	}
+	if m.Properties[record.PropertyReplyToClient] != "" {
+		d.cluster = string(stored.Properties().Get(record.PropertyCluster))
 	}
 	if d.ID == "" { // The sender gave it none.
 		d.ID = string(originID)

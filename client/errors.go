@@ -2,6 +2,7 @@ package client
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/perigeemq/perigeemq/client/internal/cluster"
 	"github.com/perigeemq/perigeemq/remoting"
@@ -95,4 +96,11 @@ func publicError(err error) error {
 // errorf returns an [*Error] for a failure that the client finds itself.
 func errorf(code Code, format string, args ...any) error {
 	return publicError(remoting.Errorf(remoting.Reason(code), format, args...))
+}
+
+// withContext returns an [*Error] like err that first says where it arose.
+func withContext(err error, format string, args ...any) error {
+	located := *publicError(err).(*Error)
+	located.Message = fmt.Sprintf(format, args...) + ": " + located.Message
+	return &located
 }

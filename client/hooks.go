@@ -3,10 +3,12 @@ package client
 import (
 	"context"
 	"time"
+
+	"github.com/perigeemq/perigeemq/client/internal/producer"
 )
 
 // Hooks connect a client to metrics and tracing without tying it to a library. Any may be nil.
-// They are called concurrently, and must be quick.
+// They are called concurrently, must be quick, and must not wait for the client.
 type Hooks struct {
 	// Inject runs for each message sent, with the send's context. It may add properties, such as
 	// OpenTelemetry's traceparent, without touching the caller's message.
@@ -23,10 +25,27 @@ type Hooks struct {
 
 // A SendEvent describes a batch of messages for one queue.
 type SendEvent struct {
-	Queue    Queue
+	Queue    Queue // Only the topic, if no queue was chosen yet.
 	Messages int
 	Bytes    int
 	Attempts int
 	Age      time.Duration // Since its first message was accepted.
 	Err      error
+}
+
+func adaptHook(hook func(SendEvent)) func(producer.Event) {
+	if hook == nil {
+		return nil
+	}
+	return func(e producer.Event) {
+		hook(SendEvent{Queue(e.Queue), e.Messages, e.Bytes, e.Attempts, e.Age, publicError(e.Err)})
+	}
+}
+
+// extract returns the context in which to handle a message with those properties.
+func (h *Hooks) extract(ctx context.Context, properties map[string]string) context.Context {
+	if h.Extract == nil {
+		return ctx
+	}
+	return h.Extract(ctx, properties)
 }

@@ -21,6 +21,22 @@ func (c *Cluster) JoinProducers(group string) {
 	c.refreshSoon()
 }
 
+// Ping sends a group's leader a heartbeat. Once it succeeds, that leader knows the client's groups.
+func (c *Cluster) Ping(ctx context.Context, broker string) error {
+	conn, err := c.Conn(ctx, broker)
+	if err != nil {
+		return err
+	}
+	c.mu.Lock()
+	l := c.links[conn.Address()]
+	current := l != nil && l.conn == conn
+	c.mu.Unlock()
+	if !current {
+		return remoting.Errorf(remoting.NotSent, "the connection to %s has ended", conn.Address())
+	}
+	return c.announce(ctx, l)
+}
+
 // Join enters the client in a consumer group, or replaces its entry, and waits for the brokers
 // that are connected or hold a subscribed topic whose route is cached. Whatever it returns, the
 // entry stands until [Cluster.Leave], and brokers that missed it are told later.

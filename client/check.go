@@ -1,0 +1,105 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/perigeemq/perigeemq/remoting"
+	"github.com/perigeemq/perigeemq/remoting/record"
+)
+
+const (
+	checkBacklogBytes = 32 << 20 // For check-backs that wait their turn. The broker repeats one that is dropped.
+	checkOverhead     = 4 << 10  // Such a check's goroutine.
+)
+
+// checks answers brokers' questions about undecided transactions.
+type checks struct {
+	client  *Client
+	backlog *semaphore.Weighted
+	running *semaphore.Weighted
+	// deciding has the ids whose local step or check is under way here. A check that ran beside the
+	// local step would find nothing saved yet, and roll back what is about to commit.
+	deciding sync.Map
+}
+
+func answerChecks(c *Client) *checks {
+	k := &checks{
+		client:  c,
+		backlog: semaphore.NewWeighted(checkBacklogBytes),
+		running: semaphore.NewWeighted(int64(c.config.TxCheckConcurrency)),
+	}
+	c.cluster.Handle(remoting.CodeCheckTransaction, k.receive)
+	c.cluster.JoinProducers(c.config.TxGroup)
+	return k
+}
+
+// halfProperties returns the properties that make a message wait for a decision.
+func (k *checks) halfProperties() record.Properties {
+	return record.Properties(nil).Append(record.PropertyTransactional, "true").Append(record.PropertyProducerGroup, k.client.config.TxGroup)
+}
+
+func (k *checks) claim(id string) bool {
+	_, taken := k.deciding.LoadOrStore(id, struct{}{})
+	return !taken
+}
+
+func (k *checks) release(id string) { k.deciding.Delete(id) }
+
+func (k *checks) receive(broker string, _ *remoting.Conn, request *remoting.Frame) {
+	weight := int64(len(request.Body) + checkOverhead)
+	if !k.backlog.TryAcquire(weight) {
+		return
+	}
+	ctx, finish, err := k.client.begin(context.Background())
+	if err != nil {
+		k.backlog.Release(weight)
+		return
+	}
+	request = request.Clone()
+	go func() {
+		defer finish()
+		defer k.backlog.Release(weight)
+		if err := k.answer(ctx, broker, request); err != nil && !errors.Is(err, ErrRollback) && ctx.Err() == nil {
+			k.client.config.Logger.Warn("check-back not settled", "broker", broker, "error", err)
+		}
+	}()
+}
+
+func (k *checks) answer(ctx context.Context, broker string, request *remoting.Frame) error {
+	c := k.client
+	var header remoting.CheckTransactionHeader
+	if err := request.DecodeHeader(&header); err != nil {
+		return err
+	}
+	half, _, err := record.Parse(request.Body)
+	if err != nil {
+		return err
+	}
+	tx := Tx{ID: string(half.Properties().Get(record.PropertyUniqueKey))}
+	tx.Checks, _ = strconv.Atoi(string(half.Properties().Get(record.PropertyCheckTimes))) // Only a hint.
+	if !k.claim(tx.ID) {
+		return nil
+	}
+	defer k.release(tx.ID)
+	if err := k.running.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer k.running.Release(1)
+
+	if tx.Message, err = c.decodeMessage(half); err != nil {
+		return err
+	}
+	tx.Age = max(0, time.Since(time.UnixMilli(half.BornTime())))
+	checking, cancel := context.WithTimeout(c.config.Hooks.extract(ctx, tx.Message.Properties), c.config.RequestTimeout)
+	defer cancel()
+	return c.conclude(ctx, c.config.TxCheck(checking, tx), broker, remoting.EndTransactionHeader{
+		QueueOffset: header.QueueOffset, Position: header.Position, FromCheck: true,
+		UniqueKey: tx.ID, TransactionID: header.TransactionID, Topic: tx.Message.Topic,
+	})
+}
