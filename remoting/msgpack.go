@@ -24,6 +24,7 @@ const (
 // UnmarshalMsgpack decodes one msgpack value from a source that is not trusted. The library alone
 // believes every length and recurses without limit, so this first checks that all lengths fit in
 // data, that nesting stays within 32 levels, and that the arrays hold at most 2^20 items in all.
+// Extension types, time.Time among them, are refused.
 func UnmarshalMsgpack(data []byte, v any) error {
 	s := msgpackScanner{data: data}
 	s.skip(0)
@@ -191,10 +192,8 @@ func (s *msgpackScanner) skip(depth int) {
 	case code == msgpcode.Nil:
 	case code == msgpcode.Float || code == msgpcode.Double:
 		s.take(4 << (code - msgpcode.Float))
-	case msgpcode.IsFixedExt(code):
-		s.take(1 + 1<<(code-msgpcode.FixExt1))
-	case msgpcode.IsExt(code):
-		s.take(1 + s.unsigned(1<<(code-msgpcode.Ext8)))
+	case msgpcode.IsExt(code): // Where it expects a map, the library would decode the payload unchecked.
+		s.fail(errors.New("extension types are not allowed"))
 	case msgpcode.IsFixedMap(code):
 		children = 2 * uint64(code&msgpcode.FixedMapMask)
 	case code == msgpcode.Map16 || code == msgpcode.Map32:

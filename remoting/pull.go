@@ -51,6 +51,7 @@ type PullResultHeader struct {
 	MinOffset         int64
 	MaxOffset         int64
 	SuggestedBrokerID int64
+	Paused            bool // Ours: nothing came because the group is paused.
 }
 
 func (h *PullResultHeader) describe(c *fieldCodec) {
@@ -58,6 +59,7 @@ func (h *PullResultHeader) describe(c *fieldCodec) {
 	integer(c, "minOffset", &h.MinOffset, required)
 	integer(c, "maxOffset", &h.MaxOffset, required)
 	integer(c, "suggestWhichBrokerId", &h.SuggestedBrokerID, always)
+	c.boolean("paused", &h.Paused, optional)
 }
 
 // A QueryHeader finds messages by key.

@@ -40,7 +40,7 @@ type Conn struct {
 
 	ctx          context.Context // Ends when answers are no longer taken.
 	cancel       context.CancelFunc
-	reading      context.Context // Ends when requests are no longer read, which is never later.
+	reading      context.Context // Ends when requests are no longer read.
 	endReading   context.CancelFunc
 	readingOnce  sync.Once
 	closeOnce    sync.Once
@@ -97,10 +97,18 @@ func (c *Conn) WillBlock() { c.input.pause() }
 // later ones are dropped.
 func (c *Conn) Close() {
 	c.closeOnce.Do(func() {
-		c.stopReading()
 		c.cancel()
+		c.stopReading()
 		time.AfterFunc(closeGrace, c.abort)
 	})
+}
+
+// Drain ends the connection gracefully, without blocking: it stops reading, and closes once the
+// open requests are answered, or after timeout.
+func (c *Conn) Drain(timeout time.Duration) {
+	c.stopReading()
+	overdue := time.AfterFunc(timeout, c.Close)
+	context.AfterFunc(c.ctx, func() { overdue.Stop() })
 }
 
 func (c *Conn) stopReading() {
@@ -112,8 +120,8 @@ func (c *Conn) stopReading() {
 
 func (c *Conn) abort() {
 	c.closeOnce.Do(func() {})
-	c.stopReading()
 	c.cancel()
+	c.stopReading()
 	c.outbox.Close()
 	_ = c.socket.Close() // Nobody is left to tell.
 }

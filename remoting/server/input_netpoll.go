@@ -5,6 +5,7 @@ package server
 import (
 	"net"
 	"sync"
+	"sync/atomic"
 
 	"github.com/cloudwego/netpoll"
 	"golang.org/x/sys/unix"
@@ -20,7 +21,7 @@ const maxReadAhead = 256 << 10
 // socket itself, until a short one shows that the client is no longer ahead.
 type polledInput struct {
 	socket     *net.TCPConn
-	overloaded bool // The reading goroutine's own.
+	overloaded atomic.Bool
 
 	mu      sync.Mutex // Closing frees netpoll's buffer, so it must not overlap a copy from it.
 	poller  netpoll.Connection
@@ -52,7 +53,7 @@ func (in *polledInput) Read(p []byte) (int, error) {
 		return n, nil
 	}
 	n, err := in.socket.Read(p)
-	in.overloaded = n == len(p) || err != nil
+	in.overloaded.Store(n == len(p) || err != nil)
 	return n, err
 }
 
@@ -61,7 +62,7 @@ func (in *polledInput) readBuffered(p []byte) int {
 	defer in.mu.Unlock()
 	if in.poller != nil && in.poller.Reader().Len() > maxReadAhead {
 		in.detach()
-		in.overloaded = true
+		in.overloaded.Store(true)
 	}
 	reader := in.backlog
 	if in.poller != nil {
@@ -84,7 +85,7 @@ func (in *polledInput) readBuffered(p []byte) int {
 func (in *polledInput) attach() netpoll.Connection {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if in.poller == nil && in.backlog == nil && !in.overloaded && !in.stopped {
+	if in.poller == nil && in.backlog == nil && !in.overloaded.Load() && !in.stopped {
 		// A failure, such as having no descriptor to spare, leaves package net to do the reading.
 		if fd, err := duplicate(in.socket); err == nil {
 			in.poller, _ = netpoll.NewFDConnection(fd)
@@ -109,7 +110,7 @@ func (in *polledInput) pause() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.detach()
-	in.overloaded = true
+	in.overloaded.Store(true)
 }
 
 func (in *polledInput) stop() {
