@@ -45,10 +45,7 @@ func (c *Client) Consume(ctx context.Context, sub Subscription, handler Handler)
 		if err != nil {
 			return err
 		}
-		if extract := c.config.Hooks.Extract; extract != nil {
-			ctx = extract(ctx, d.Properties)
-		}
-		return handler(ctx, d)
+		return handler(c.config.Hooks.extract(ctx, d.Properties), d)
 	})
 }
 

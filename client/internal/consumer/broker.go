@@ -93,6 +93,7 @@ type pulled struct {
 	bytes   int
 	next    int64
 	moved   bool // The offset asked for is no longer the place to read.
+	paused  bool
 }
 
 func (b broker) pull(ctx context.Context, q Queue, filter Filter, request pullRequest) (pulled, error) {
@@ -121,6 +122,7 @@ func (b broker) pull(ctx context.Context, q Queue, filter Filter, request pullRe
 	return pulled{
 		records: slices.DeleteFunc(records, func(r record.View) bool { return !filter.admits(r) }),
 		bytes:   len(reply.Body), next: result.NextOffset, moved: reply.Status() == remoting.StatusPullOffsetMoved,
+		paused: result.Paused,
 	}, nil
 }
 

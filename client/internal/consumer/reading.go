@@ -24,6 +24,7 @@ type reading struct {
 	*owner
 	lease    *lease
 	progress *progress
+	pause    pause
 	ctx      context.Context // Ends when no further attempt may start.
 	spans    chan *span      // From the puller to the dispatcher.
 	work     sync.WaitGroup  // The dispatcher, and each claim from its first offer until it is settled.
@@ -63,13 +64,16 @@ func (r *reading) pullLoop() (movedTo int64, err error) {
 		var got pulled
 		asked := time.Now()
 		err := r.persist(r.ctx, 0, "pull", func(ctx context.Context) (err error) {
-			got, err = r.broker.pull(ctx, r.queue, r.filter, pullRequest{offset, size, r.budget() / 4, true})
+			// A pull that was held would hide that the group has been resumed.
+			got, err = r.pull(ctx, pullRequest{offset, size, r.budget() / 4, !r.pause.active()})
 			return err
 		})
 		if err != nil || got.moved {
 			return got.next, err
 		}
-		if got.next == offset { // A broker that did not hold the pull must not be asked again at once.
+		if got.paused {
+			sleep(r.ctx, pausedInterval, nil)
+		} else if got.next == offset { // A broker that did not hold the pull must not be asked again at once.
 			sleep(r.ctx, idleInterval-time.Since(asked), nil)
 		}
 		offset = got.next
@@ -88,9 +92,9 @@ func (r *reading) pullLoop() (movedTo int64, err error) {
 				spans = nil
 			case <-r.progress.freed:
 			case <-time.After(probeInterval):
-				// Only a pull learns of an operator's reset, which is the way past a message that blocks its queue.
+				// Only a pull learns of a pause, or of a reset, which is the way past a message that blocks its queue.
 				size = max(size/2, r.batchSize)
-				probe, err := r.broker.pull(r.ctx, r.queue, r.filter, pullRequest{offset: offset, messages: 1})
+				probe, err := r.pull(r.ctx, pullRequest{offset: offset, messages: 1})
 				if probe.moved || isGone(err) {
 					return probe.next, err
 				}
@@ -99,6 +103,14 @@ func (r *reading) pullLoop() (movedTo int64, err error) {
 			}
 		}
 	}
+}
+
+func (r *reading) pull(ctx context.Context, request pullRequest) (pulled, error) {
+	got, err := r.broker.pull(ctx, r.queue, r.filter, request)
+	if err == nil && r.pause.set(got.paused) {
+		r.log.Info("an operator has paused or resumed the group", "paused", got.paused)
+	}
+	return got, err
 }
 
 func (r *reading) full() bool {
@@ -145,7 +157,7 @@ func (r *reading) offer(c *Claim) bool {
 		case <-r.ctx.Done():
 		}
 	}
-	for r.ctx.Err() == nil {
+	for r.pause.wait(r.ctx) {
 		if r.sub == nil && !r.address(c) {
 			return r.ctx.Err() == nil
 		}

@@ -147,7 +147,8 @@ func (s *scan) read(ctx context.Context, q Queue, start Start, pullBytes int) er
 		if err != nil {
 			break
 		}
-		offset, last = got.next, got.next >= end
+		// A queue can end sooner than it did, if its topic was made anew.
+		offset, last = got.next, got.next >= end || !s.Follow && got.next <= offset
 		records := slices.DeleteFunc(got.records, func(r record.View) bool { return r.QueueOffset() >= end })
 		select {
 		case s.results <- scanned{q, records, last}:
