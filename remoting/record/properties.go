@@ -89,7 +89,8 @@ func (p Properties) All() iter.Seq2[[]byte, []byte] {
 	}
 }
 
-// Get returns the value of the named property, or nil.
+// Get returns the value of the named property, or nil. Of a repeated name it takes the first, and Apache's clients the
+// last: to replace a property, drop it before adding it.
 func (p Properties) Get(name string) []byte {
 	for rest := []byte(p); len(rest) > len(name); {
 		var pair []byte
@@ -149,7 +150,7 @@ func (p Properties) AppendWithout(dst Properties, names ...string) Properties {
 	return dst
 }
 
-// Validate reports properties that are too large, or that clients would read differently from one another.
+// Validate reports properties that are too large, or have a pair that is not one name and one value.
 func (p Properties) Validate() error {
 	if len(p) > MaxPropertiesSize {
 		return fmt.Errorf("%w: they take %d bytes, and the limit is %d", ErrProperties, len(p), MaxPropertiesSize)
