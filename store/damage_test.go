@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -281,4 +282,32 @@ func TestAMappedFileCutFromOutsideIsAnErrorAndNoCrash(t *testing.T) {
 		t.Error("a read from the missing part succeeded")
 	}
 	wantError(t, o.append(message{queue: orders}), store.ErrFailed)
+}
+
+func TestEntriesBehindADamagedHeaderAreStillRead(t *testing.T) {
+	o := start(t, tiny(t))
+	o.send(numbered(orders, 0, 50)...)
+	must(t, o.checkpoint())
+	copies := o.entries(1, 51)
+	o.flipBit(copies[29].Position + 12)
+	o.restart()
+	if got := o.entries(31, 51); !reflect.DeepEqual(got, copies[30:]) {
+		t.Errorf("Entries() gives %d entries that differ from the 20 written", len(got))
+	}
+}
+
+func TestAnotherStoresConsumeQueueServesNothingWrong(t *testing.T) {
+	o, other := start(t, tiny(t)), start(t, tiny(t))
+	sent := o.send(slices.Concat(numbered(orders, 0, 1), numbered(refunds, 1, 2))...)
+	other.send(slices.Concat(numbered(refunds, 0, 1), numbered(orders, 1, 2))...)
+	must(t, o.checkpoint())
+	change(t, o.files("consumequeue")[0], func(b []byte) { copy(b, contents(t, other.path("consumequeue", "0*"))) })
+	o.restart()
+
+	result, err := o.Read(background, store.ReadRequest{Queue: orders}, nil)
+	if damage, ok := errors.AsType[*store.CorruptError](err); !ok || !damage.Cache || result.Count > 0 {
+		t.Fatalf("Read() = %d records, %v, want damage in a cache", result.Count, err)
+	}
+	o.restart()
+	o.wantAll(orders, sent[:1])
 }
