@@ -1,0 +1,98 @@
+package engine
+
+import (
+	"errors"
+	"time"
+
+	"github.com/perigeemq/perigeemq/store"
+)
+
+// A restart replays the log from the last checkpoint, so these bound its time.
+const (
+	checkpointInterval = 10 * time.Second
+	checkpointBytes    = 128 << 20
+	maxUnwrittenParks  = 50_000
+	// A large state is saved less often, so that saving it stays a small share of all writing.
+	logBytesPerStateByte = 8
+)
+
+func (e *Engine) requestSync() {
+	if appends := e.node.Replica.Appends(); appends != e.appends.Load() {
+		e.appends.Store(appends)
+		select {
+		case e.dirty <- struct{}{}: // Capacity 1, so appends that come during a sync share the next.
+		default:
+		}
+	}
+}
+
+func (e *Engine) flushLoop() {
+	ticker := time.NewTicker(e.config.FlushInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-e.dirty:
+		case <-ticker.C:
+		case <-e.ctx.Done():
+			return
+		}
+		appends := e.appends.Load()
+		_, err := e.State.Store.Log().Sync()
+		e.post(func() error {
+			if err == nil {
+				e.node.Replica.Synced(appends)
+			}
+			return err
+		})
+		if err != nil {
+			return
+		}
+	}
+}
+
+// checkpoints remembers the last one that was begun.
+type checkpoints struct {
+	applied, start store.Mark
+	at             time.Time
+	size           int64
+	running        bool
+	overdue        bool
+	failed         bool
+}
+
+func (e *Engine) checkpointIsDue() bool {
+	last, applied := &e.checkpoints, e.State.Applied()
+	switch {
+	case last.running || e.State.Stalled():
+		return false
+	case last.failed:
+		return time.Since(last.at) > time.Second
+	case applied == last.applied:
+		return false
+	}
+	return last.overdue ||
+		applied.Position-last.applied.Position > max(checkpointBytes, logBytesPerStateByte*last.size) ||
+		e.State.Store.Log().Start() != last.start || // Only a checkpoint unlinks what was trimmed.
+		e.State.Parks.Unwritten() > maxUnwrittenParks
+}
+
+func (e *Engine) considerCheckpoint() {
+	if !e.checkpointIsDue() {
+		return
+	}
+	e.checkpoints = checkpoints{applied: e.State.Applied(), start: e.State.Store.Log().Start(), at: time.Now(), running: true}
+	commit := e.State.BeginCheckpoint()
+	e.wg.Go(func() {
+		size, err := commit()
+		e.post(func() error {
+			e.checkpoints.running, e.checkpoints.size, e.checkpoints.failed = false, int64(size), err != nil
+			if errors.Is(err, store.ErrFailed) {
+				return err
+			}
+			if err != nil {
+				e.config.Logger.Warn().Err(err).Msg("cannot write a checkpoint; nothing is lost, but a restart will take longer")
+			}
+			return nil
+		})
+	})
+}

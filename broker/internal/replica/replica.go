@@ -1,0 +1,393 @@
+// Package replica makes a store one member of a Raft group, with the CommitLog as the Raft log.
+//
+// A Replica has no goroutine, clock or socket. Its owner feeds it ticks, peers' messages and finished
+// syncs from one goroutine, and calls [Replica.Advance] after them; so a simulation can own it too.
+package replica
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/rs/zerolog"
+	"go.etcd.io/raft/v3"
+	pb "go.etcd.io/raft/v3/raftpb"
+
+	"github.com/perigeemq/perigeemq/store"
+)
+
+const (
+	// ElectionTicks is how long a follower waits for its leader, before a random wait of up to as much again.
+	ElectionTicks  = 20
+	heartbeatTicks = 2
+	statusTicks    = 10
+
+	maxAppendBytes   = 1 << 20
+	maxInflight      = 64
+	maxInflightBytes = 16 << 20
+	applyBytes       = 4 << 20 // For each Advance, so that a long replay leaves room for ticks.
+)
+
+// ErrStalePlace means that the place for which a batch was decided is no longer the next one.
+var ErrStalePlace = errors.New("leadership or the log has moved on")
+
+// A Machine is the state that committed entries add up to.
+type Machine interface {
+	Applied() store.Mark
+	Apply(store.Entry) error
+	// Restart drops the log and the state, and starts both at a snapshot.
+	Restart(store.Mark) error
+	// Whole reports whether the state is complete, which after Restart takes a while.
+	Whole() bool
+}
+
+// Config is what a Replica needs of its owner.
+type Config struct {
+	Self  string   // This replica's name.
+	Seeds []Member // The members of a new group. For a group that exists, only their addresses count.
+
+	Store   *store.Store
+	Machine Machine
+	// SyncFlush makes an entry count only once it is synced. Otherwise the page cache is enough.
+	SyncFlush bool
+	// Boot identifies this run of the machine, to tell a process crash from a loss of the page cache.
+	Boot string
+	// Format is the newest level of facts that the machine understands.
+	Format int
+
+	// Send queues a message and reports whether it could. It must not keep m's entries.
+	Send func(address string, m *Message) bool
+	// Fetch reads old entries off this goroutine, and then calls [Replica.Fetched].
+	Fetch func(Fetch)
+
+	Logger zerolog.Logger
+}
+
+// A Replica is this broker's part in its group.
+type Replica struct {
+	cfg  Config
+	id   uint64
+	log  *store.Log
+	raft *raft.RawNode
+
+	saved   saved
+	storage storage
+	commit  uint64
+	stable  store.Mark // How much of the log counts for Raft.
+	role    raft.StateType
+	leader  uint64
+
+	appends  uint64    // Counts the writes that must be synced.
+	unsynced []receipt // What is said once those writes are.
+	proposed *proposal // Between Propose and the next Advance.
+
+	ticks       int
+	silence     int // Ticks since the leader was heard.
+	gossip      gossip
+	unfit       string
+	admittedIn  uint64               // While in doubt: the last term whose leader knew of this life.
+	warned      int                  // The tick of the last complaint about a stranger.
+	following   map[uint64]*follower // While leading.
+	handover    *handover
+	changeIndex uint64    // Of the last change of members that this leader proposed.
+	recent      [2]uint64 // The last index one and two election periods ago.
+	reads       struct{ asked, confirmed uint64 }
+}
+
+// A receipt holds Raft's answers that depend on a write.
+type receipt struct {
+	appends   uint64
+	end       store.Mark
+	responses []*pb.Message
+}
+
+// Open loads the replica's saved state, or starts a new one in doubt.
+func Open(cfg Config) (*Replica, error) {
+	r := &Replica{cfg: cfg, id: idOf(cfg.Self), log: cfg.Store.Log(), gossip: newGossip()}
+	r.storage.replica = r
+	r.commit = cfg.Machine.Applied().Index
+	if err := r.load(); err != nil {
+		return nil, err
+	}
+	if err := r.startRaft(); err != nil {
+		return nil, err
+	}
+	return r, r.reconsider()
+}
+
+// startRaft starts Raft afresh, as a follower, from what is saved.
+func (r *Replica) startRaft() (err error) {
+	if r.cfg.SyncFlush { // Raft takes all that it finds in the log for stable.
+		if _, err := r.log.Sync(); err != nil {
+			return err
+		}
+	}
+	r.stable, r.unsynced = r.log.End(), nil
+	r.setRole(raft.StateFollower, raft.None)
+	r.raft, err = raft.NewRawNode(&raft.Config{
+		ID:                        r.id,
+		ElectionTick:              ElectionTicks,
+		HeartbeatTick:             heartbeatTicks,
+		Storage:                   &r.storage,
+		Applied:                   r.commit,
+		AsyncStorageWrites:        true,
+		MaxSizePerMsg:             maxAppendBytes,
+		MaxCommittedSizePerReady:  1 << 40, // Entries are applied from the log, not from Ready.
+		MaxInflightMsgs:           maxInflight,
+		MaxInflightBytes:          maxInflightBytes,
+		CheckQuorum:               true,
+		PreVote:                   true,
+		DisableProposalForwarding: true,
+		// Raft's own check goes by entries handed over; proposeMembers goes by entries applied.
+		DisableConfChangeValidation: true,
+		StepDownOnRemoval:           true,
+		Logger:                      raftLogger{r.cfg.Logger},
+	})
+	return err
+}
+
+func (r *Replica) setRole(role raft.StateType, leader uint64) {
+	if role == raft.StateLeader && r.role != raft.StateLeader {
+		r.following, r.recent, r.changeIndex = map[uint64]*follower{}, [2]uint64{}, 0
+	}
+	if role != raft.StateLeader {
+		r.following, r.handover, r.storage.fetches = nil, nil, nil
+	}
+	r.role, r.leader = role, leader
+}
+
+// Term is the current Raft term.
+func (r *Replica) Term() uint64 { return r.saved.Term }
+
+// Stable is the last index that this replica holds under its flush mode.
+func (r *Replica) Stable() uint64 { return r.stable.Index }
+
+// Tick advances the replica's time.
+func (r *Replica) Tick() error {
+	r.ticks++
+	if r.ticks%statusTicks == 0 || (r.saved.Doubt && r.ticks%heartbeatTicks == 0) {
+		r.broadcastStatus()
+	}
+	switch r.silence++; {
+	case r.role == raft.StateLeader:
+		r.raft.Tick()
+		return r.tickLeader()
+	case r.mayStand():
+		r.raft.Tick()
+	case r.silence > ElectionTicks && r.leader != raft.None:
+		// Raft is not ticked, so it would refuse every vote for the sake of a leader long gone.
+		return r.raft.ForgetLeader()
+	}
+	return nil
+}
+
+// Step takes in a peer's message.
+func (r *Replica) Step(m *Message) error {
+	if m.Status != nil {
+		return r.hear(m.Status)
+	}
+	if m.Group == 0 || m.Group != r.saved.Members.Group || m.Raft.GetTo() != r.id || !r.admits(m) {
+		return nil
+	}
+	if fromLeader(m.Raft) {
+		r.silence = 0
+		if bytes := entryBytes(m.Raft.GetEntries()); bytes > 0 && errors.Is(r.log.Room(bytes), store.ErrDiskFull) {
+			return nil // The leader sends it again.
+		}
+	}
+	r.step(m.Raft)
+	return nil
+}
+
+// step ignores Raft's errors, which only say that a message came from a stranger or is of no use.
+func (r *Replica) step(m *pb.Message) {
+	_ = r.raft.Step(m)
+	r.storage.missed = false
+}
+
+func fromLeader(m *pb.Message) bool {
+	return m.GetType() == pb.MsgApp || m.GetType() == pb.MsgHeartbeat || m.GetType() == pb.MsgSnap
+}
+
+func entryBytes(entries []*pb.Entry) (bytes int) {
+	for _, e := range entries {
+		bytes += store.EntryHeaderSize + len(e.GetData())
+	}
+	return bytes
+}
+
+// Appends counts the writes so far that must be synced. Read it, sync the log, then pass it to Synced.
+func (r *Replica) Appends() uint64 { return r.appends }
+
+// Synced reports that the first so many appends are on the disk.
+func (r *Replica) Synced(appends uint64) {
+	done := 0
+	for ; done < len(r.unsynced) && r.unsynced[done].appends <= appends; done++ {
+		r.deliver(r.unsynced[done])
+	}
+	r.unsynced = slices.Delete(r.unsynced, 0, done)
+}
+
+func (r *Replica) deliver(rec receipt) {
+	r.stable = rec.end
+	for _, m := range rec.responses {
+		if m.GetTo() == r.id {
+			r.step(m)
+		} else {
+			r.send(m)
+		}
+	}
+}
+
+// Advance writes and sends all that Raft has ready. After an error the replica is of no further use.
+func (r *Replica) Advance() error {
+	for {
+		if err := r.continueHandover(); err != nil {
+			return err
+		}
+		if !r.raft.HasReady() {
+			break
+		}
+		if err := r.handleReady(); err != nil {
+			return err
+		}
+	}
+	r.storage.evict(r.needed())
+	return r.leaveDoubt()
+}
+
+func (r *Replica) handleReady() error {
+	r.storage.handingOver = true
+	ready := r.raft.Ready()
+	r.storage.handingOver = false
+	if ready.SoftState != nil {
+		r.setRole(ready.RaftState, ready.Lead)
+	}
+	if hard := ready.HardState; !raft.IsEmptyHardState(hard) {
+		r.commit = hard.GetCommit()
+		// Saved before anything is sent, so that no peer hears of a term that its starter could forget.
+		if hard.GetTerm() != r.saved.Term || hard.GetVote() != r.saved.Vote {
+			r.saved.Term, r.saved.Vote = hard.GetTerm(), hard.GetVote()
+			if err := r.save(); err != nil {
+				return err
+			}
+		}
+	}
+	r.proposed.fill(ready.Entries)
+	r.proposed = nil
+	r.confirmReads(ready.ReadStates)
+	for _, m := range ready.Messages {
+		switch m.GetTo() {
+		case raft.LocalAppendThread:
+			if err := r.write(m); err != nil {
+				return err
+			}
+		case raft.LocalApplyThread:
+			for _, response := range m.GetResponses() {
+				r.step(response)
+			}
+		default:
+			r.send(m)
+		}
+	}
+	return nil
+}
+
+// write puts Raft's entries into the log at once; only the sync is left to another goroutine.
+func (r *Replica) write(m *pb.Message) error {
+	if snapshot := m.GetSnapshot(); !raft.IsEmptySnap(snapshot) {
+		if err := r.restore(snapshot); err != nil {
+			return fmt.Errorf("start from the leader's snapshot: %w", err)
+		}
+	}
+	if entries := m.GetEntries(); len(entries) > 0 {
+		if err := r.append(entries); err != nil {
+			return err
+		}
+		if r.cfg.SyncFlush {
+			r.appends++
+		}
+	}
+	rec := receipt{appends: r.appends, end: r.log.End(), responses: m.GetResponses()}
+	if r.cfg.SyncFlush && (len(m.GetEntries()) > 0 || len(r.unsynced) > 0) {
+		r.unsynced = append(r.unsynced, rec)
+	} else {
+		r.deliver(rec)
+	}
+	return nil
+}
+
+func (r *Replica) append(entries []*pb.Entry) error {
+	if keep := entries[0].GetIndex() - 1; keep < r.log.End().Index {
+		if err := r.log.Truncate(keep); err != nil {
+			return err
+		}
+		r.storage.truncate(keep)
+		r.lowerStable(r.log.End())
+	}
+	for _, e := range entries {
+		if e.GetType() == pb.EntryConfChange {
+			if err := r.adoptPrevious(e.GetData()); err != nil {
+				return err
+			}
+		}
+	}
+	return r.storage.append(entries)
+}
+
+// lowerStable keeps syncs that are under way from vouching for entries written after a cut at end.
+func (r *Replica) lowerStable(end store.Mark) {
+	if r.stable.Index > end.Index {
+		r.stable = end
+	}
+	for i := range r.unsynced {
+		if r.unsynced[i].end.Index > end.Index {
+			r.unsynced[i].end = end
+		}
+	}
+}
+
+func (r *Replica) send(m *pb.Message) {
+	out := Message{Group: r.saved.Members.Group, Life: r.saved.Life, Raft: m}
+	if f := r.following[m.GetTo()]; f != nil {
+		out.Admits = f.life
+	}
+	address, known := r.addressOf(m.GetTo())
+	sent := known && r.cfg.Send(address, &out)
+	switch {
+	case m.GetType() == pb.MsgSnap && sent:
+		r.raft.ReportSnapshot(m.GetTo(), raft.SnapshotFinish)
+	case m.GetType() == pb.MsgSnap:
+		r.raft.ReportSnapshot(m.GetTo(), raft.SnapshotFailure)
+	case !sent:
+		r.raft.ReportUnreachable(m.GetTo())
+	}
+}
+
+// Unapplied reports whether Apply has work.
+func (r *Replica) Unapplied() bool {
+	return r.cfg.Machine.Applied().Index < min(r.commit, r.stable.Index)
+}
+
+// Apply hands the machine a bounded run of committed entries. It fails with a [store.CorruptError]
+// while the next one is damaged, and may be called again once that is repaired.
+func (r *Replica) Apply() error {
+	if !r.Unapplied() {
+		return nil
+	}
+	entries, err := r.storage.committed(r.cfg.Machine.Applied(), min(r.commit, r.stable.Index))
+	if err != nil {
+		return err
+	}
+	for _, e := range entries {
+		if err := r.cfg.Machine.Apply(e); err != nil {
+			return err
+		}
+		if e.Kind == uint8(pb.EntryConfChange) {
+			if err := r.adoptNext(e.Data); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,99 @@
+package replica
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/vmihailenco/msgpack/v5"
+
+	"github.com/perigeemq/perigeemq/store"
+)
+
+// saved is the only state outside the log that is not a cache.
+type saved struct {
+	Self    string  `msgpack:"s"`
+	Term    uint64  `msgpack:"t"`
+	Vote    uint64  `msgpack:"v"`
+	Members Members `msgpack:"m"`
+
+	Life    uint64 `msgpack:"l"` // Random, and new whenever acknowledged entries may have been lost.
+	Doubt   bool   `msgpack:"d"`
+	Amnesia bool   `msgpack:"a"`
+	// Boot is the run of the machine whose page cache may hold acknowledged entries, if any.
+	Boot string `msgpack:"b"`
+}
+
+func (r *Replica) save() error {
+	data, err := msgpack.Marshal(&r.saved)
+	if err == nil {
+		err = r.cfg.Store.SaveReplica(data)
+	}
+	if err != nil {
+		return fmt.Errorf("save the replica's term and vote: %w", err)
+	}
+	return nil
+}
+
+func (r *Replica) load() error {
+	data, err := r.cfg.Store.LoadReplica()
+	switch {
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, store.ErrCorrupt):
+		r.saved = saved{Self: r.cfg.Self, Amnesia: true}
+		if r.saved.Members, err = r.membersFromLog(); err != nil {
+			return err
+		}
+	case err != nil:
+		return err
+	default:
+		if err := msgpack.Unmarshal(data, &r.saved); err != nil {
+			return fmt.Errorf("read the replica's term and vote: %w", err)
+		}
+	}
+	if r.saved.Self != r.cfg.Self && r.saved.Members.Group != 0 {
+		return fmt.Errorf("this store belongs to replica %q, not %q: set raftSelfId=%s", r.saved.Self, r.cfg.Self, r.saved.Self)
+	}
+	r.saved.Self = r.cfg.Self
+	if cause := r.causeForDoubt(); cause != "" {
+		if len(r.cfg.Seeds) > 1 || len(r.saved.Members.List) > 1 {
+			r.cfg.Logger.Info().Str("cause", cause).Msg("this replica is in doubt: it catches up, or hears from every voter, before it votes")
+		}
+		r.saved.Doubt, r.saved.Life = true, randomID()
+	}
+	if r.saved.Boot = r.cfg.Boot; r.cfg.SyncFlush {
+		if _, err := r.log.Sync(); err != nil { // The last run may have been under ASYNC_FLUSH.
+			return err
+		}
+		r.saved.Boot = ""
+	}
+	return r.save()
+}
+
+func (r *Replica) causeForDoubt() string {
+	switch {
+	case r.log.End().Index == 0:
+		return "its log is empty"
+	case r.saved.Amnesia:
+		return "its term and vote are lost"
+	case r.cfg.Store.Recovery().SetAside:
+		return "its log was damaged"
+	case r.saved.Boot != "" && r.saved.Boot != r.cfg.Boot:
+		return "the machine restarted before the log was flushed"
+	}
+	return ""
+}
+
+// Close records a clean stop, after which nothing acknowledged depends on the page cache.
+func (r *Replica) Close() error {
+	if _, err := r.log.Sync(); err != nil {
+		return err
+	}
+	r.saved.Boot = ""
+	return r.save()
+}
+
+// Abandon records, if the disk still allows, that the log may lack entries that were acknowledged.
+func (r *Replica) Abandon() error {
+	r.saved.Doubt, r.saved.Life = true, randomID()
+	return r.save()
+}

@@ -1,0 +1,171 @@
+package replica
+
+import (
+	"slices"
+
+	"go.etcd.io/raft/v3"
+
+	"github.com/perigeemq/perigeemq/store"
+)
+
+// maxHeard bounds the replicas that are remembered, members or not.
+const maxHeard = 4 * MaxMembers
+
+// A Status is what replicas tell each other beside Raft, a few times a second.
+type Status struct {
+	Name    string   `msgpack:"n"`
+	Address string   `msgpack:"a"`
+	Seeds   []string `msgpack:"s"`
+	Members Members  `msgpack:"m"`
+
+	Run  uint64 `msgpack:"r"` // Random for each start of the process.
+	Echo uint64 `msgpack:"e"` // The recipient's Run, which proves that this was said after its start.
+
+	Term    uint64     `msgpack:"t"`
+	End     store.Mark `msgpack:"z"`
+	Applied store.Mark `msgpack:"y"`
+	Life    uint64     `msgpack:"l"`
+	Doubt   bool       `msgpack:"d"`
+	Unfit   string     `msgpack:"u"`
+
+	MaxEntry int   `msgpack:"x"`
+	Free     int64 `msgpack:"f"` // Bytes on its volume.
+	Format   int   `msgpack:"v"` // The newest level of facts that it understands.
+}
+
+type gossip struct {
+	run   uint64
+	free  int64
+	heard map[uint64]*heard
+}
+
+type heard struct {
+	*Status
+	fresh bool // It was said after this process started.
+	tick  int
+}
+
+func newGossip() gossip { return gossip{run: randomID(), heard: map[uint64]*heard{}} }
+
+// SetFree sets the free space that this replica reports.
+func (r *Replica) SetFree(bytes int64) { r.gossip.free = bytes }
+
+// Status is what this replica says of itself.
+func (r *Replica) Status() Status {
+	address, _ := r.addressOf(r.id)
+	return Status{
+		Name: r.cfg.Self, Address: address, Seeds: seedNames(r.cfg.Seeds), Members: r.saved.Members,
+		Run: r.gossip.run, Term: r.saved.Term, End: r.log.End(), Applied: r.cfg.Machine.Applied(),
+		Life: r.saved.Life, Doubt: r.saved.Doubt, Unfit: r.unfit,
+		MaxEntry: r.log.MaxEntrySize(), Free: r.gossip.free, Format: r.cfg.Format,
+	}
+}
+
+func (r *Replica) broadcastStatus() {
+	members := r.saved.Members.List
+	if r.saved.Members.Group == 0 {
+		members = r.cfg.Seeds
+	}
+	for _, member := range members {
+		if address, ok := r.addressOf(idOf(member.Name)); ok && member.Name != r.cfg.Self {
+			r.sendStatus(member.Name, address)
+		}
+	}
+}
+
+func (r *Replica) sendStatus(name, address string) {
+	status := r.Status()
+	if h := r.gossip.heard[idOf(name)]; h != nil {
+		status.Echo = h.Run
+	}
+	r.cfg.Send(address, &Message{Status: &status})
+}
+
+func (r *Replica) hear(s *Status) error {
+	id, own := idOf(s.Name), r.saved.Members
+	last := r.gossip.heard[id]
+	if id == r.id || (last == nil && !r.gossip.makeRoom(r.ticks)) {
+		return nil
+	}
+	_, invited := s.Members.Find(r.cfg.Self)
+	if s.Members.Group != 0 && s.Members.Group != own.Group {
+		// Only a replica that has nothing to lose takes a peer's word for its group.
+		if invited && (own.Group == 0 || (r.log.End().Index == 0 && r.saved.Term == 0 && s.Members.Group > own.Group)) {
+			return r.join(s.Members)
+		}
+		if own.Group != 0 {
+			if r.ticks-r.warned > 100*ElectionTicks || r.warned == 0 {
+				r.warned = max(r.ticks, 1)
+				r.cfg.Logger.Error().Str("replica", s.Name).Msg("a replica holds the log of another group; empty the store of the one that is stale, then add it again")
+			}
+			return nil
+		}
+	}
+	r.gossip.heard[id] = &heard{Status: s, fresh: s.Echo == r.gossip.run, tick: r.ticks}
+	if err := r.adopt(s.Members); err != nil {
+		return err
+	}
+	_, member := r.saved.Members.Find(s.Name)
+	if member && s.Doubt {
+		r.follow(id, s.Life)
+	}
+	// A removed replica hears nothing unless it is answered.
+	if last == nil || last.Run != s.Run || (!member && s.Members.Group == own.Group && s.Members.Index < own.Index) {
+		address, known := r.addressOf(id)
+		if !known {
+			address = s.Address
+		}
+		r.sendStatus(s.Name, address)
+	}
+	return r.reconsider()
+}
+
+func (g *gossip) makeRoom(now int) bool {
+	for id, h := range g.heard {
+		if len(g.heard) >= maxHeard && now-h.tick > 10*ElectionTicks {
+			delete(g.heard, id)
+		}
+	}
+	return len(g.heard) < maxHeard
+}
+
+// A Peer is another member as this replica sees it.
+type Peer struct {
+	Member
+	Heard  bool   // It has spoken within the last two election periods.
+	Status Status // The last that it said, if anything.
+	InSync bool   // Known only to the leader, as is Match.
+	Match  uint64
+}
+
+// Peers returns the other members.
+func (r *Replica) Peers() []Peer {
+	var peers []Peer
+	for _, member := range r.saved.Members.List {
+		id := idOf(member.Name)
+		if id == r.id {
+			continue
+		}
+		peer := Peer{Member: member}
+		peer.Address, _ = r.addressOf(id)
+		if h := r.gossip.heard[id]; h != nil {
+			peer.Heard, peer.Status = r.ticks-h.tick <= 2*ElectionTicks, *h.Status
+		}
+		if r.role == raft.StateLeader {
+			peer.InSync, peer.Match = r.keepsUp(id), r.match(id)
+		}
+		peers = append(peers, peer)
+	}
+	return peers
+}
+
+// MaxEntry is the largest entry that every member's files can hold.
+func (r *Replica) MaxEntry() int {
+	limit := r.log.MaxEntrySize()
+	for id, h := range r.gossip.heard {
+		if h.MaxEntry > 0 && slices.ContainsFunc(r.saved.Members.List, func(m Member) bool { return idOf(m.Name) == id }) {
+			limit = min(limit, h.MaxEntry)
+		}
+	}
+	return limit
+}

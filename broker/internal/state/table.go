@@ -1,0 +1,222 @@
+package state
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+
+	"github.com/vmihailenco/msgpack/v5"
+
+	"github.com/perigeemq/perigeemq/broker/internal/fact"
+)
+
+// A Row is a fact that states the whole value of its key.
+type Row[K comparable] interface{ Key() K }
+
+// A Placed is a row and the position of the fact that last stated it.
+type Placed[V any] struct {
+	Row      V     `msgpack:"r"`
+	Position int64 `msgpack:"p"`
+}
+
+// A Table holds one kind of row, and gives that kind its apply, checkpoint and carry.
+//
+// Get, Len and Select show applied rows to any goroutine. Latest, Put and Delete are the sequencer's:
+// they also see what it has proposed since.
+type Table[K comparable, V Row[K]] struct {
+	kind     fact.Kind
+	proposed proposals[K, V]
+	applied  func(row V, deleted bool) error // What else an applied row causes; may be nil.
+
+	mu   sync.RWMutex
+	rows map[K]Placed[V] // Written by the applying goroutine, which therefore reads it unlocked.
+}
+
+// proposals are the rows that were decided but are not applied yet.
+type proposals[K comparable, V any] map[K]proposal[V]
+
+type proposal[V any] struct {
+	Placed[V]
+	deleted bool
+}
+
+// settle forgets the proposal for key if the fact at position is its latest.
+func (p proposals[K, V]) settle(key K, position int64) {
+	if latest, ok := p[key]; ok && latest.Position == position {
+		delete(p, key)
+	}
+}
+
+// table is what State needs of every Table.
+type table interface {
+	apply(d *fact.Decoder, f fact.Fact) error
+	dropProposals()
+	clear()
+	capture() (encode func() ([]byte, error))
+	restore(encoded []byte) error
+	stale(before int64) []Carry
+}
+
+func newTable[K comparable, V Row[K]](s *State, kind fact.Kind) *Table[K, V] {
+	t := &Table[K, V]{kind: kind, proposed: proposals[K, V]{}, rows: map[K]Placed[V]{}}
+	s.tables[kind] = t
+	return t
+}
+
+// Get returns the applied row.
+func (t *Table[K, V]) Get(key K) (V, bool) {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	placed, ok := t.rows[key]
+	return placed.Row, ok
+}
+
+// Len counts the applied rows.
+func (t *Table[K, V]) Len() int {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return len(t.rows)
+}
+
+// Select returns the applied rows that keep accepts (all, if it is nil), in the order of the log.
+func (t *Table[K, V]) Select(keep func(V) bool) []V {
+	placed := t.placed(func(p Placed[V]) bool { return keep == nil || keep(p.Row) })
+	rows := make([]V, len(placed))
+	for i, p := range placed {
+		rows[i] = p.Row
+	}
+	return rows
+}
+
+func (t *Table[K, V]) placed(keep func(Placed[V]) bool) []Placed[V] {
+	var kept []Placed[V]
+	t.mu.RLock()
+	for _, p := range t.rows {
+		if keep(p) {
+			kept = append(kept, p)
+		}
+	}
+	t.mu.RUnlock()
+	slices.SortFunc(kept, byPosition)
+	return kept
+}
+
+func byPosition[V any](a, b Placed[V]) int { return cmp.Compare(a.Position, b.Position) }
+
+// Latest returns the row as it will be once everything proposed is applied.
+func (t *Table[K, V]) Latest(key K) (V, bool) {
+	placed, ok := t.latest(key)
+	return placed.Row, ok
+}
+
+func (t *Table[K, V]) latest(key K) (Placed[V], bool) {
+	if p, ok := t.proposed[key]; ok {
+		if p.deleted {
+			return Placed[V]{}, false
+		}
+		return p.Placed, true
+	}
+	placed, ok := t.rows[key]
+	return placed, ok
+}
+
+// EachLatest yields, in no order, every row as it will be once everything proposed is applied.
+func (t *Table[K, V]) EachLatest(yield func(V) bool) {
+	for key, placed := range t.rows {
+		if _, changed := t.proposed[key]; !changed && !yield(placed.Row) {
+			return
+		}
+	}
+	for _, p := range t.proposed {
+		if !p.deleted && !yield(p.Row) {
+			return
+		}
+	}
+}
+
+// AtMost bounds how many rows there will be once everything proposed is applied.
+func (t *Table[K, V]) AtMost() int { return len(t.rows) + len(t.proposed) }
+
+// Put proposes row.
+func (t *Table[K, V]) Put(b *fact.Batch, row V) { t.propose(b, row, false) }
+
+// Delete proposes to delete row.
+func (t *Table[K, V]) Delete(b *fact.Batch, row V) { t.propose(b, row, true) }
+
+func (t *Table[K, V]) propose(b *fact.Batch, row V, deleted bool) {
+	t.proposed[row.Key()] = proposal[V]{Placed[V]{row, fact.AddRow(b, t.kind, row, deleted)}, deleted}
+}
+
+func (t *Table[K, V]) apply(d *fact.Decoder, f fact.Fact) error {
+	row, err := fact.Decode[V](d, f)
+	if err != nil {
+		return err
+	}
+	key := row.Key()
+	t.mu.Lock()
+	if f.Deleted {
+		delete(t.rows, key)
+	} else {
+		t.rows[key] = Placed[V]{row, f.Position}
+	}
+	t.mu.Unlock()
+	t.proposed.settle(key, f.Position)
+	if t.applied == nil {
+		return nil
+	}
+	return t.applied(row, f.Deleted)
+}
+
+func (t *Table[K, V]) dropProposals() { clear(t.proposed) }
+
+func (t *Table[K, V]) clear() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.rows = map[K]Placed[V]{}
+}
+
+// capture only copies the rows, so that the slow part runs off the applying goroutine.
+func (t *Table[K, V]) capture() func() ([]byte, error) {
+	rows := make([]Placed[V], 0, len(t.rows))
+	for _, p := range t.rows {
+		rows = append(rows, p)
+	}
+	return func() ([]byte, error) {
+		slices.SortFunc(rows, byPosition)
+		return encode(rows)
+	}
+}
+
+func (t *Table[K, V]) restore(encoded []byte) error {
+	var rows []Placed[V]
+	if err := msgpack.Unmarshal(encoded, &rows); err != nil {
+		return err
+	}
+	for _, p := range rows {
+		t.rows[p.Row.Key()] = p
+	}
+	return nil
+}
+
+// A Carry states one row again, unless it has been changed or deleted in the meantime.
+// It calls need with the bytes that it is about to add, and gives up if that fails.
+type Carry func(b *fact.Batch, need func(bytes int) error) error
+
+func (t *Table[K, V]) stale(before int64) []Carry {
+	var carries []Carry
+	for _, p := range t.placed(func(p Placed[V]) bool { return p.Position < before }) {
+		key := p.Row.Key()
+		carries = append(carries, func(b *fact.Batch, need func(int) error) error {
+			latest, ok := t.latest(key)
+			if !ok || latest.Position >= before {
+				return nil
+			}
+			err := need(fact.SizeOf(latest.Row))
+			if err == nil {
+				t.Put(b, latest.Row)
+			}
+			return err
+		})
+	}
+	return carries
+}
