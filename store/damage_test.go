@@ -20,7 +20,7 @@ func (o *owner) flipBit(position int64) (path string) {
 	return path
 }
 
-func wantDamage(t *testing.T, err error, file string, position int64) *store.CorruptError {
+func wantDamage(t *testing.T, err error, file string, position int64) (after store.Mark) {
 	t.Helper()
 	damage, ok := errors.AsType[*store.CorruptError](err)
 	if !ok || !errors.Is(err, store.ErrCorrupt) || damage.Cache || damage.File != file || damage.Position != position {
@@ -29,7 +29,7 @@ func wantDamage(t *testing.T, err error, file string, position int64) *store.Cor
 	if text := err.Error(); !strings.Contains(text, file) || !strings.Contains(text, strconv.FormatInt(position, 10)) {
 		t.Errorf("%q does not name the file and the position", text)
 	}
-	return damage
+	return damage.After
 }
 
 // contents returns all the files that match a pattern, one after another.
@@ -70,8 +70,8 @@ func TestSyncedDamageIsNeverTakenForATornTail(t *testing.T) {
 			file := o.flipBit(position + site.offset)
 			before := contents(t, o.path("commitlog", "*"))
 
-			if damage := wantDamage(t, o.reopen(), file, position); damage.After.Index != site.index-1 {
-				t.Errorf("the damage is after %v, want after entry %d", damage.After, site.index-1)
+			if after := wantDamage(t, o.reopen(), file, position); after.Index != site.index-1 {
+				t.Errorf("the damage is after %v, want after entry %d", after, site.index-1)
 			}
 			if !bytes.Equal(contents(t, o.path("commitlog", "*")), before) {
 				t.Error("the refused Open changed the log")
@@ -158,14 +158,14 @@ func TestDamageIsFoundByVerifyAndRepairedFromAPeer(t *testing.T) {
 			file := o.flipBit(good.Position + site.offset)
 			o.restart()
 
-			damage := wantDamage(t, o.Log().Verify(background, o.Log().Start()), file, good.Position)
+			after := wantDamage(t, o.Log().Verify(background, o.Log().Start()), file, good.Position)
 			_, err := o.Log().Entries(site.index, 51, 1<<20)
 			wantDamage(t, err, file, good.Position)
 			if site.index > 1 && len(o.entries(1, 51)) != int(site.index)-1 {
 				t.Error("Entries does not return all before the damage")
 			}
 
-			must(t, o.Log().Repair(peer.entries(damage.After.Index+1, 51)[0]))
+			must(t, o.Log().Repair(peer.entries(after.Index+1, 51)[0]))
 			o.fs().PowerLoss(nil)
 			o.restart()
 			must(t, o.Log().Verify(background, o.Log().Start()))

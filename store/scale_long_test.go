@@ -158,11 +158,11 @@ func TestLongThreeGiBAreReopenedAndRebuilt(t *testing.T) {
 	l.chill()
 	restart("a clean stop and a reboot", end)
 
-	l.stop()
+	l.chill()
 	for _, cache := range []string{"consumequeue", "index"} {
 		must(t, os.RemoveAll(l.path(cache)))
 	}
-	restart("consumequeue/ and index/ were deleted", store.Mark{})
+	restart("a reboot with consumequeue/ and index/ deleted", store.Mark{})
 	l.wantDrained()
 	t.Logf("%d messages in %d files; private memory %d MiB", l.count, len(l.files("commitlog")), privateMiB(t))
 }

@@ -222,8 +222,8 @@ func TestTheHotPathAllocatesNothing(t *testing.T) {
 		v, _, _ := record.Parse(b)
 		v.Place(1, 2, 3, record.TagHash(v.Properties().Get(record.PropertyTags)))
 		b = record.AppendOffsetID(v.AppendServed(b, storeV4), v.StoreHost(), v.Position())
-		for e := range record.BatchEntries(batch) {
-			if e.Properties.Validate() == nil {
+		for e, err := range record.BatchEntries(batch) {
+			if err == nil && e.Properties.Validate() == nil {
 				b = e.Properties.AppendWithout(b, record.PropertyWait).Append(record.PropertyCluster, "c")
 			}
 		}

@@ -261,10 +261,10 @@ func (f *FS) Space(dir string) (free, total int64, err error) {
 // Lock implements [vfs.FS]. Releasing the lock ends a power loss.
 func (f *FS) Lock(path string) (held io.Closer, err error) {
 	err = f.powered(func() error {
-		real, err := f.real.Lock(path)
+		taken, err := f.real.Lock(path)
 		if err == nil {
 			f.locks++
-			held = &lock{fs: f, real: real}
+			held = &lock{fs: f, real: taken}
 		}
 		return err
 	})
