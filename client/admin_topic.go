@@ -51,6 +51,10 @@ func (a *Admin) Topic(ctx context.Context, name string) (TopicInfo, error) {
 	if err != nil {
 		return TopicInfo{}, err
 	}
+	return describeTopic(name, held, downShares(held)), nil
+}
+
+func describeTopic(name string, held []heldTopic, down cluster.Route) TopicInfo {
 	info := TopicInfo{Name: name}
 	for _, h := range held {
 		window, _ := strconv.ParseInt(h.Attributes[remoting.AttributeDedupWindow], 10, 64) // Absent means off.
@@ -59,11 +63,11 @@ func (a *Admin) Topic(ctx context.Context, name string) (TopicInfo, error) {
 			ReadOnly: h.Perm&remoting.PermWrite == 0, DedupWindow: time.Duration(window) * time.Millisecond,
 		})
 	}
-	for _, share := range downShares(held) {
+	for _, share := range down {
 		info.Shares = append(info.Shares, TopicShare{Broker: share.BrokerName, Queues: int(share.WriteQueues), Down: true})
 	}
 	slices.SortFunc(info.Shares, func(a, b TopicShare) int { return cmp.Compare(a.Broker, b.Broker) })
-	return info, nil
+	return info
 }
 
 // DeleteTopic deletes a topic with its messages, its timers and every group's offsets in it, or

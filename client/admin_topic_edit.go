@@ -77,38 +77,76 @@ func (a *Admin) CreateTopic(ctx context.Context, topic Topic) error {
 
 // UpdateTopic changes a topic and waits until the NameServers know. Other clients notice within 30 s.
 func (a *Admin) UpdateTopic(ctx context.Context, name string, change TopicChange) error {
-	if err := change.validate(); err != nil {
-		return err
-	}
-	held, err := a.existingTopic(ctx, name)
+	plan, err := a.planTopic(ctx, name, change)
 	if err != nil {
 		return err
 	}
+	return a.writeTopic(ctx, plan.headers, plan.down)
+}
+
+// PreviewTopic returns the topic as [Admin.UpdateTopic] would leave it, and changes nothing.
+func (a *Admin) PreviewTopic(ctx context.Context, name string, change TopicChange) (TopicInfo, error) {
+	plan, err := a.planTopic(ctx, name, change)
+	if err != nil {
+		return TopicInfo{}, err
+	}
+	info := describeTopic(name, plan.held, plan.down)
+	for i := range info.Shares {
+		share := &info.Shares[i]
+		if header, running := plan.headers[share.Broker]; running && change.covers(share.Broker) {
+			share.Queues, share.ReadQueues, share.ReadOnly = int(header.WriteQueues), int(header.ReadQueues), header.Perm&remoting.PermWrite == 0
+			if change.DedupWindow != nil {
+				share.DedupWindow = change.DedupWindow.Truncate(time.Millisecond)
+			}
+		}
+	}
+	return info, nil
+}
+
+// A topicPlan is a checked change to a topic.
+type topicPlan struct {
+	held    []heldTopic
+	headers map[string]remoting.UpsertTopicHeader // For each of held, by broker.
+	down    cluster.Route                         // The shares that stay in the layout though they are down.
+}
+
+func (a *Admin) planTopic(ctx context.Context, name string, change TopicChange) (topicPlan, error) {
+	if err := change.validate(); err != nil {
+		return topicPlan{}, err
+	}
+	held, err := a.existingTopic(ctx, name)
+	if err != nil {
+		return topicPlan{}, err
+	}
 	if err := checkHolders(name, held, change.Brokers); err != nil {
-		return err
+		return topicPlan{}, err
 	}
 	down := downShares(held)
 	for _, broker := range change.Forget {
 		i := slices.IndexFunc(down, func(share remoting.QueueData) bool { return share.BrokerName == broker })
 		if i < 0 {
-			return errorf(ErrInvalid, "topic %q can forget only a broker group that holds it and is down, which %q is not", name, broker)
+			return topicPlan{}, errorf(ErrInvalid, "topic %q can forget only a broker group that holds it and is down, which %q is not", name, broker)
 		}
 		down = slices.Delete(down, i, i+1)
 	}
 	headers := map[string]remoting.UpsertTopicHeader{}
 	for _, h := range held {
-		if len(change.Brokers) > 0 && !slices.Contains(change.Brokers, h.broker) {
+		if !change.covers(h.broker) {
 			headers[h.broker] = TopicChange{}.applyTo(h.TopicConfig)
 			continue
 		}
 		header := change.applyTo(h.TopicConfig)
 		if change.ReadQueues != nil && header.ReadQueues < header.WriteQueues {
-			return errorf(ErrInvalid, "topic %q would take messages in %d queues on %s, but only %d would be read; lower the queues first",
+			return topicPlan{}, errorf(ErrInvalid, "topic %q would take messages in %d queues on %s, but only %d would be read; lower the queues first",
 				name, header.WriteQueues, h.broker, header.ReadQueues)
 		}
 		headers[h.broker] = header
 	}
-	return a.writeTopic(ctx, headers, down)
+	return topicPlan{held, headers, down}, nil
+}
+
+func (change TopicChange) covers(broker string) bool {
+	return len(change.Brokers) == 0 || slices.Contains(change.Brokers, broker)
 }
 
 func (change TopicChange) validate() error {

@@ -1,0 +1,100 @@
+package main
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/perigeemq/perigeemq/client"
+)
+
+func clusterCommands() command {
+	return command{name: "cluster", summary: "show the broker groups", verbs: []command{
+		{name: "ls", summary: "list the broker groups that are running", flags: []cli.Flag{namesFlag()}, run: listBrokers},
+		{name: "info", args: "[BROKER]", summary: "show the figures that broker groups report", run: showBrokers},
+	}}
+}
+
+func namesFlag() cli.Flag { return toggle("names", "print only the names, one a line") }
+
+type brokerView struct {
+	Name      string   `json:"name"`
+	Cluster   string   `json:"cluster"`
+	Leader    string   `json:"leader"`
+	Followers []string `json:"followers"`
+}
+
+func (b brokerView) cells() []string {
+	return []string{b.Name, b.Cluster, orDash(b.Leader), joined(b.Followers)}
+}
+
+func listBrokers(s *session) error {
+	if s.cli.Bool("names") {
+		return s.printNames(s.brokerNames())
+	}
+	brokers, err := s.admin.Brokers(s.ctx)
+	if err != nil {
+		return err
+	}
+	view := func(b client.Broker) brokerView {
+		return brokerView{b.Name, b.Cluster, b.Leader, append([]string{}, b.Followers...)}
+	}
+	return list(s.out, viewed(all(brokers), 0, view), "BROKER", "CLUSTER", "LEADER", "FOLLOWERS")
+}
+
+func (s *session) printNames(names []string, err error) error {
+	if err != nil {
+		return err
+	}
+	return s.out.names(names)
+}
+
+func (s *session) brokerNames() (names []string, _ error) {
+	brokers, err := s.admin.Brokers(s.ctx)
+	for _, b := range brokers {
+		names = append(names, b.Name)
+	}
+	return names, err
+}
+
+// chosenBrokers returns the broker group that the first argument names, or else all.
+func (s *session) chosenBrokers() ([]string, error) {
+	if s.arg(0) != "" {
+		return []string{s.arg(0)}, nil
+	}
+	names, err := s.brokerNames()
+	if err == nil && len(names) == 0 {
+		err = failf(client.ErrRetriable, "no broker is registered with %s; start one with that namesrvAddr", joined(s.nameServers))
+	}
+	return names, err
+}
+
+func showBrokers(s *session) error {
+	names, err := s.chosenBrokers()
+	if err != nil {
+		return err
+	}
+	for i, name := range names {
+		figures, err := s.admin.BrokerStats(s.ctx, name)
+		if err != nil {
+			return err
+		}
+		var t table
+		if i > 0 {
+			t.add()
+		}
+		t.add("broker:", name)
+		for _, key := range slices.Sorted(maps.Keys(figures)) {
+			t.add(key+":", figures[key])
+		}
+		view := struct {
+			Name    string            `json:"name"`
+			Figures map[string]string `json:"figures"`
+		}{name, figures}
+		if err := s.out.show(view, t); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,169 @@
+package main
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/perigeemq/perigeemq/client"
+)
+
+type groupView struct {
+	Name        string         `json:"name"`
+	Paused      bool           `json:"paused"`
+	MaxAttempts int            `json:"maxAttempts"`
+	Backoff     []int64        `json:"backoffMs,omitempty"`
+	Lag         int64          `json:"lag"`
+	Members     []memberView   `json:"members"`
+	Conflicts   []string       `json:"conflicts"`
+	Queues      []progressView `json:"queues"`
+
+	settings []setting
+}
+
+type memberView struct {
+	ID            string       `json:"id"`
+	Address       string       `json:"address"`
+	Language      string       `json:"language"`
+	Broadcast     bool         `json:"broadcast"`
+	Subscriptions []filterView `json:"subscriptions"`
+}
+
+type filterView struct {
+	Topic string   `json:"topic"`
+	Tags  []string `json:"tags,omitempty"`
+	SQL   string   `json:"sql,omitempty"`
+}
+
+type progressView struct {
+	Topic        string    `json:"topic"`
+	Queue        string    `json:"queue"`
+	Offset       int64     `json:"offset"`
+	End          int64     `json:"end"`
+	Lag          int64     `json:"lag"`
+	LastConsumed time.Time `json:"lastConsumed,omitzero"`
+	Owner        string    `json:"owner,omitempty"`
+}
+
+func (s *session) describeGroup(ctx context.Context, name string) (groupView, error) {
+	info, err := s.admin.Group(ctx, name)
+	if err != nil {
+		return groupView{}, err
+	}
+	return s.viewGroup(ctx, info)
+}
+
+func (s *session) viewGroup(ctx context.Context, info client.GroupInfo) (groupView, error) {
+	membership, err := s.admin.Members(ctx, info.Name)
+	if err != nil {
+		return groupView{}, err
+	}
+	lag, err := s.admin.Lag(ctx, info.Name)
+	view := groupView{
+		Name: info.Name, Paused: info.Paused, MaxAttempts: info.MaxAttempts, Lag: lag.Messages, settings: groupSettings(info.Group),
+		Members: []memberView{}, Conflicts: append([]string{}, membership.Conflicts...), Queues: []progressView{},
+	}
+	if info.Uneven {
+		view.Conflicts = append(view.Conflicts, "the broker groups disagree on its settings; any edit, pause or resume evens them out")
+	}
+	for _, delay := range info.Backoff {
+		view.Backoff = append(view.Backoff, delay.Milliseconds())
+	}
+	for _, m := range membership.Members {
+		member := memberView{ID: m.ID, Address: m.Address, Language: m.Language, Broadcast: m.Broadcast}
+		for _, filter := range m.Filters {
+			member.Subscriptions = append(member.Subscriptions, filterView(filter))
+		}
+		view.Members = append(view.Members, member)
+	}
+	owners := map[client.Queue]string{}
+	for _, lock := range membership.Locks {
+		owners[lock.Queue] = lock.Member
+	}
+	for _, q := range lag.Queues {
+		view.Queues = append(view.Queues, progressView{q.Queue.Topic, queueName(q.Queue), q.Offset, q.End, q.Messages, q.LastConsumed, owners[q.Queue]})
+	}
+	return view, err
+}
+
+func (g groupView) cells() []string {
+	state := "idle"
+	if g.Paused {
+		state = "paused"
+	} else if len(g.Members) > 0 {
+		state = "consuming"
+	}
+	var topics []string
+	for _, q := range g.Queues {
+		if q.Topic != "%RETRY%"+g.Name {
+			topics = append(topics, q.Topic)
+		}
+	}
+	return []string{g.Name, state, count(len(g.Members)), count(g.Lag), count(len(g.Conflicts)), joined(slices.Compact(topics))}
+}
+
+func (m memberView) cells() []string {
+	var wants []string
+	for _, filter := range m.Subscriptions {
+		if expression := filter.SQL + strings.Join(filter.Tags, " || "); expression != "" {
+			filter.Topic += " (" + expression + ")"
+		}
+		wants = append(wants, filter.Topic)
+	}
+	model := "clustering"
+	if m.Broadcast {
+		model = "broadcast"
+	}
+	return []string{m.ID, m.Address, m.Language, model, joined(wants)}
+}
+
+func (s *session) groupNames() (names []string, _ error) {
+	groups, err := s.admin.Groups(s.ctx)
+	for _, group := range groups {
+		names = append(names, group.Name)
+	}
+	return names, err
+}
+
+func listGroups(s *session) error {
+	if s.cli.Bool("names") {
+		return s.printNames(s.groupNames())
+	}
+	groups, err := s.admin.Groups(s.ctx)
+	if err != nil {
+		return err
+	}
+	views, err := describeAll(s.ctx, groups, s.viewGroup)
+	if err != nil {
+		return err
+	}
+	return list(s.out, all(views), "GROUP", "STATE", "MEMBERS", "LAG", "CONFLICTS", "TOPICS")
+}
+
+func showGroup(s *session) error {
+	group, err := s.describeGroup(s.ctx, s.arg(0))
+	if err != nil {
+		return err
+	}
+	tables := []table{settingsTable(append([]setting{{"group", group.Name}}, group.settings...)...)}
+	for _, conflict := range group.Conflicts {
+		tables[0].add("CONFLICT:", conflict)
+	}
+	if len(group.Members) > 0 {
+		members := newTable("MEMBER", "ADDRESS", "LANGUAGE", "MODEL", "SUBSCRIPTIONS")
+		for _, m := range group.Members {
+			members.add(m.cells()...)
+		}
+		tables = append(tables, members)
+	}
+	if len(group.Queues) > 0 {
+		queues := newTable("TOPIC", "QUEUE", "OFFSET", "END", "LAG", "LAST CONSUMED", "OWNER")
+		for _, q := range group.Queues {
+			queues.add(q.Topic, q.Queue, plain(q.Offset), plain(q.End), count(q.Lag), localTime(q.LastConsumed), orDash(q.Owner))
+		}
+		queues.add("total", "", "", "", count(group.Lag))
+		tables = append(tables, queues)
+	}
+	return s.out.show(group, tables...)
+}

@@ -1,0 +1,97 @@
+// Mqadmin inspects and operates a PerigeeMQ cluster. Its manual is docs/mqadmin.md.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"golang.org/x/term"
+
+	"github.com/perigeemq/perigeemq/client"
+)
+
+// A process is what the operating system gives the program.
+type process struct {
+	stdin          io.Reader
+	stdout, stderr io.Writer
+	terminal       terminals
+	getenv         func(string) string
+	configDir      string // Empty if the user has none.
+}
+
+// terminals says which of the standard streams have a person at their end.
+type terminals struct{ stdin, stdout, stderr bool }
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // A second signal ends the program at once.
+	isTerminal := func(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
+	configDir, _ := os.UserConfigDir()
+	p := process{
+		stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, getenv: os.Getenv, configDir: configDir,
+		terminal: terminals{isTerminal(os.Stdin), isTerminal(os.Stdout), isTerminal(os.Stderr)},
+	}
+	os.Exit(int(p.run(ctx, os.Args[1:])))
+}
+
+// run carries out one command line.
+func (p process) run(ctx context.Context, args []string) exitCode {
+	app := p.newApp()
+	err := app.RunContext(ctx, append([]string{app.Name}, flagsFirst(app, args)...))
+	if err == nil {
+		return exitOK
+	}
+	p.notef("mqadmin: %v", err)
+	return exitCodeOf(err)
+}
+
+// notef writes a line that is no result, so it goes to standard error.
+func (p process) notef(format string, args ...any) {
+	_, _ = fmt.Fprintln(p.stderr, printable(fmt.Sprintf(format, args...))) // There is nowhere left to report a failure.
+}
+
+// An exitCode tells a script what to do next.
+type exitCode int
+
+const (
+	exitOK exitCode = iota
+	exitFailed
+	exitUsage
+	exitNotFound
+	exitRetriable
+	exitUnknown
+)
+
+func exitCodeOf(err error) exitCode {
+	_, misused := errors.AsType[usageError](err)
+	switch {
+	case errors.Is(err, client.ErrOutcomeUnknown):
+		return exitUnknown
+	case errors.Is(err, client.ErrRetriable):
+		return exitRetriable
+	case misused, errors.Is(err, client.ErrInvalid), errors.Is(err, client.ErrBadFilter):
+		return exitUsage
+	case errors.Is(err, client.ErrNotFound), errors.Is(err, client.ErrTopicNotFound),
+		errors.Is(err, client.ErrGroupNotFound), errors.Is(err, client.ErrQueueNotFound):
+		return exitNotFound
+	default:
+		return exitFailed
+	}
+}
+
+// A usageError is a mistake in the command line.
+type usageError string
+
+func (e usageError) Error() string { return string(e) }
+
+func usagef(format string, args ...any) error { return usageError(fmt.Sprintf(format, args...)) }
+
+// failf returns an error that has the exit code of the SDK's errors with that code, or of that class.
+func failf(code client.Code, format string, args ...any) error {
+	return &client.Error{Code: code, Class: code, Message: fmt.Sprintf(format, args...)}
+}

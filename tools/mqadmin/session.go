@@ -1,0 +1,125 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/urfave/cli/v2"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/perigeemq/perigeemq/client"
+)
+
+const maxTimeout = time.Hour // The SDK's limit for a send.
+
+// A session is one run of one command.
+type session struct {
+	process
+	ctx     context.Context
+	cli     *cli.Context
+	out     output
+	timeout time.Duration
+
+	// An offline command has these only after connect.
+	client      *client.Client
+	admin       *client.Admin
+	nameServers []string
+}
+
+func (p process) runSession(c *cli.Context, cmd command) error {
+	if err := checkFlags(c); err != nil {
+		return err
+	}
+	s := &session{process: p, ctx: c.Context, cli: c, out: output{p.stdout, c.Bool("json")}}
+	f := s.flags()
+	if s.timeout = value(f, "timeout", parseDuration); s.timeout == 0 || s.timeout > maxTimeout {
+		f.refuse("timeout", c.String("timeout"), errors.New("it must be above zero, and at most 1h"))
+	}
+	f.exclusive("namesrvAddr", "context")
+	f.exclusive("json", "names", "raw")
+	if f.err != nil {
+		return f.err
+	}
+	if !cmd.offline {
+		if err := s.connect(); err != nil {
+			return err
+		}
+		defer s.disconnect()
+	}
+	return cmd.run(s)
+}
+
+func (s *session) connect() (err error) {
+	f := s.flags()
+	maxSize := value(f, "max-size", parseSize)
+	if f.err != nil {
+		return f.err
+	}
+	if s.nameServers, err = s.chooseNameServers(); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(s.ctx, s.timeout)
+	defer cancel()
+	s.client, err = client.Dial(ctx, client.Config{
+		NameServers: s.nameServers, RequestTimeout: s.timeout, DeliveryTimeout: s.timeout, MaxMessageBytes: maxSize,
+	})
+	if errors.Is(err, client.ErrUnreachable) {
+		return fmt.Errorf("%w; name the cluster with -n or NAMESRV_ADDR, or start one with make run", err)
+	}
+	if err == nil {
+		s.admin = s.client.Admin()
+	}
+	return err
+}
+
+func (s *session) disconnect() {
+	ctx, cancel := context.WithTimeout(context.Background(), s.timeout)
+	defer cancel()
+	_ = s.client.Close(ctx) // Every send has been waited for.
+}
+
+func (s *session) arg(i int) string { return s.cli.Args().Get(i) }
+
+// input returns standard input, in a form whose reads end when the program is interrupted.
+func (s *session) input() io.ReadCloser {
+	r, w := io.Pipe()
+	stop := context.AfterFunc(s.ctx, func() { w.CloseWithError(errInterrupted) })
+	go func() { // A read of a terminal cannot be cancelled, so this may last until the program exits.
+		defer stop()
+		_, err := io.Copy(w, s.stdin)
+		w.CloseWithError(err)
+	}()
+	return r
+}
+
+var errInterrupted = errors.New("interrupted")
+
+// describeAll describes some topics or groups at a time, and leaves out those that have been deleted meanwhile.
+func describeAll[N, T any](ctx context.Context, names []N, describe func(context.Context, N) (T, error)) ([]T, error) {
+	const atOnce = 8
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(atOnce)
+	described := make([]*T, len(names))
+	for i, name := range names {
+		group.Go(func() error {
+			item, err := describe(ctx, name)
+			if err == nil {
+				described[i] = &item
+			} else if exitCodeOf(err) != exitNotFound {
+				return err
+			}
+			return nil
+		})
+	}
+	err := group.Wait()
+	var items []T
+	for _, item := range described {
+		if item != nil {
+			items = append(items, *item)
+		}
+	}
+	return items, err
+}
