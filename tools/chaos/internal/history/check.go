@@ -1,0 +1,170 @@
+package history
+
+import (
+	"fmt"
+	"slices"
+)
+
+// A Promise is one thing that the checks hold the broker to.
+type Promise string
+
+// The promises.
+const (
+	NothingLost     Promise = "nothing acknowledged is lost"
+	NothingInvented Promise = "nothing unsent, refused or rolled back appears"
+	StoredOnce      Promise = "a message is stored once"
+	OneOrder        Promise = "an offset holds one message, for every reader and receipt"
+	NoGaps          Promise = "a reader gets each offset in turn"
+	KeyOrder        Promise = "a key's messages are stored and handled in send order"
+	NeverEarly      Promise = "no timer fires early"
+	AllHandled      Promise = "every message is handled or dead-lettered"
+	CommitsKept     Promise = "offset commits are linearizable"
+)
+
+// A Violation is a broken promise.
+type Violation struct {
+	Promise Promise
+	Count   int
+	Example string // The first case.
+}
+
+func (v Violation) String() string {
+	return fmt.Sprintf("%s: broken %d times, first when %s", v.Promise, v.Count, v.Example)
+}
+
+type checker struct {
+	sends      []send
+	occupants  map[Place]ID
+	places     []Place // By ID; zero for a message of which there is no trace.
+	violations []Violation
+}
+
+// Check returns the promises that the history breaks. It needs a complete view.
+func (h *History) Check() []Violation {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	c := checker{sends: h.sends, occupants: map[Place]ID{}, places: make([]Place, len(h.sends))}
+	for id, s := range h.sends {
+		if s.receipt != (Place{}) {
+			c.locate("a receipt", ID(id), s.receipt)
+		}
+	}
+	for _, view := range h.views {
+		c.checkView(view)
+	}
+	for _, view := range h.views {
+		if view.Complete {
+			c.checkCompleteness(view)
+		}
+	}
+	if !slices.ContainsFunc(h.views, func(v View) bool { return v.Complete }) {
+		c.report(NothingLost, "no reader came to the end")
+	}
+	for group, ids := range h.finished {
+		c.checkGroup(group, ids)
+	}
+	c.checkOffsets(h.offsets)
+	return c.violations
+}
+
+func (c *checker) report(promise Promise, format string, args ...any) {
+	i := slices.IndexFunc(c.violations, func(v Violation) bool { return v.Promise == promise })
+	if i < 0 {
+		i, c.violations = len(c.violations), append(c.violations, Violation{Promise: promise, Example: fmt.Sprintf(format, args...)})
+	}
+	c.violations[i].Count++
+}
+
+func (c *checker) known(id ID) bool { return id >= 0 && int(id) < len(c.sends) }
+
+// genuine reports whether a message may turn up in a topic.
+func (c *checker) genuine(id ID, topic string) bool {
+	return c.known(id) && c.sends[id].Topic == topic && c.sends[id].outcome != Refused
+}
+
+// stored reports whether a message was promised to be in its queue, or was found there.
+func (c *checker) stored(id ID) bool {
+	return c.sends[id].outcome == Accepted || c.places[id] != Place{}
+}
+
+// locate holds every witness to one message for a place, and one place for a message.
+func (c *checker) locate(witness string, id ID, place Place) {
+	if other, taken := c.occupants[place]; !taken {
+		c.occupants[place] = id
+	} else if other != id {
+		c.report(OneOrder, "%s had message %d in %v, which held message %d", witness, id, place, other)
+	}
+	if first := c.places[id]; first == (Place{}) {
+		c.places[id] = place
+	} else if first != place {
+		c.report(StoredOnce, "%s had message %d in %v, and it was also in %v", witness, id, place, first)
+	}
+}
+
+func (c *checker) checkView(view View) {
+	next, latest := map[Place]int64{}, map[string]Sighting{}
+	for _, seen := range view.Sightings {
+		queue := Place{Topic: seen.Place.Topic, Queue: seen.Place.Queue}
+		if seen.Place.Offset != next[queue] {
+			c.report(NoGaps, "%s got %v in place of offset %d", view.Reader, seen.Place, next[queue])
+		}
+		next[queue] = seen.Place.Offset + 1
+		if !c.genuine(seen.ID, seen.Place.Topic) {
+			c.report(NothingInvented, "%s got message %d from %v", view.Reader, seen.ID, seen.Place)
+			continue
+		}
+		c.locate(view.Reader, seen.ID, seen.Place)
+
+		m := c.sends[seen.ID]
+		if early := m.Due.UnixMilli() - seen.StoredAt; !m.Due.IsZero() && early > 0 {
+			c.report(NeverEarly, "message %d entered %v %d ms before its time", seen.ID, seen.Place, early)
+		}
+		if m.Key == "" {
+			continue
+		}
+		if before, ok := latest[m.Key]; ok && (before.ID > seen.ID || before.Place.Queue != seen.Place.Queue) {
+			c.report(KeyOrder, "%s got message %d from %v after message %d from %v", view.Reader, seen.ID, seen.Place, before.ID, before.Place)
+		}
+		latest[m.Key] = seen
+	}
+}
+
+func (c *checker) checkCompleteness(view View) {
+	seen := make([]bool, len(c.sends))
+	for _, sighting := range view.Sightings {
+		if c.known(sighting.ID) {
+			seen[sighting.ID] = true
+		}
+	}
+	for id := range ID(len(c.sends)) {
+		if c.stored(id) && !seen[id] {
+			c.report(NothingLost, "%s did not get message %d of topic %s", view.Reader, id, c.sends[id].Topic)
+		}
+	}
+}
+
+// checkGroup allows repeats, since delivery is at least once. So order is that of first handling.
+func (c *checker) checkGroup(group Group, finished []ID) {
+	done, latest := make([]bool, len(c.sends)), map[string]ID{}
+	for _, id := range finished {
+		if !c.genuine(id, group.Topic) {
+			c.report(NothingInvented, "group %s was given message %d", group.Name, id)
+			continue
+		}
+		if !c.stored(id) {
+			c.report(NothingLost, "group %s was given message %d, which is in no queue", group.Name, id)
+		}
+		if key := c.sends[id].Key; group.Ordered && key != "" && !done[id] {
+			if latest[key] > id {
+				c.report(KeyOrder, "group %s handled message %d after message %d", group.Name, id, latest[key])
+			}
+			latest[key] = id
+		}
+		done[id] = true
+	}
+	for id := range ID(len(c.sends)) {
+		if c.sends[id].Topic == group.Topic && c.stored(id) && !done[id] {
+			c.report(AllHandled, "group %s passed over message %d in %v", group.Name, id, c.places[id])
+		}
+	}
+}

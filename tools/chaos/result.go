@@ -1,0 +1,54 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/perigeemq/perigeemq/tools/chaos/internal/history"
+)
+
+// A result is what a run has measured and found.
+type result struct {
+	resumes   []time.Duration // From each heal to an acknowledged send.
+	failovers []time.Duration // From each kill of a healthy group's leader to an acknowledged send.
+
+	checked                                 bool // The rest is set.
+	accepted, deadLetters, commits, lookUps int
+	dropped                                 int64
+	violations                              []history.Violation
+}
+
+// judge prints the result, and returns an error if a promise was broken.
+func (r *result) judge(out io.Writer, o options) error {
+	if !r.checked {
+		return nil
+	}
+	fmt.Fprintf(out, "%d messages acknowledged, %d dead letters, %d offset commits, %d look-ups, %d answers dropped\n",
+		r.accepted, r.deadLetters, r.commits, r.lookUps, r.dropped)
+	broken := len(r.violations)
+	for _, measure := range []struct {
+		after string
+		times []time.Duration
+		limit time.Duration
+	}{{"heals", r.resumes, o.resumeWithin}, {"leader kills", r.failovers, o.failOverWithin}} {
+		if len(measure.times) == 0 {
+			continue
+		}
+		times := slices.Sorted(slices.Values(measure.times))
+		slowest := times[len(times)-1]
+		fmt.Fprintf(out, "after %d %s sends resumed in %v at the median and %v at most\n", len(times), measure.after, times[len(times)/2], slowest)
+		if slowest > measure.limit {
+			fmt.Fprintf(out, "VIOLATION sends resume within %v after %s\n", measure.limit, measure.after)
+			broken++
+		}
+	}
+	for _, v := range r.violations {
+		fmt.Fprintln(out, "VIOLATION", v)
+	}
+	if broken > 0 {
+		return fmt.Errorf("%d of the promises did not hold", broken)
+	}
+	return nil
+}
