@@ -2,6 +2,8 @@
 
 # Extra flags for go test, as in `make test TESTFLAGS=-race`.
 TESTFLAGS ?=
+# Extra flags for tools/chaos, as in `make chaos CHAOSFLAGS="--replicas 5"`.
+CHAOSFLAGS ?=
 
 PROGRAMS := ./nameserver/cmd/nameserver ./broker/cmd/broker ./tools/mqadmin ./tools/mqbench
 # Other people's clients stay out of the main module's dependencies.
@@ -11,7 +13,7 @@ LINTER_VERSION := v2.15.0
 LINTER_DIR := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/perigeemq-tools/golangci-lint-$(LINTER_VERSION)
 LINTER := $(LINTER_DIR)/golangci-lint
 
-.PHONY: build run cluster sandbox test race interop long lint linter clean help
+.PHONY: build run cluster sandbox test race interop chaos long lint linter clean help
 
 build: ## Build nameserver, broker, mqadmin and mqbench into bin/
 	CGO_ENABLED=0 go build -o bin/ $(PROGRAMS)
@@ -34,8 +36,12 @@ race: ## Run the tests under the race detector
 interop: ## Test against Apache RocketMQ's own clients
 	go -C $(INTEROP) test $(TESTFLAGS) ./...
 
+chaos: build ## Check a broker group's promises through 200 faults and a million messages
+	go run ./tools/chaos --messages 1000000 $(CHAOSFLAGS)
+
 long: ## Run the full-size tests, one package at a time
 	go test -tags long -run '^TestLong' -p 1 -timeout 2h $(TESTFLAGS) ./...
+	go -C $(INTEROP) test -tags long -run '^TestLong' $(TESTFLAGS) ./...
 
 lint: linter ## Run go vet and golangci-lint on both modules
 	go vet -tags long ./...

@@ -91,10 +91,10 @@ func parse(t testing.TB, raw []byte) *Frame {
 	return &f
 }
 
-func handMade(encoding Encoding, header, body string) []byte {
-	raw := binary.BigEndian.AppendUint32(nil, uint32(4+len(header)+len(body)))
+func handMade(encoding Encoding, header string) []byte {
+	raw := binary.BigEndian.AppendUint32(nil, uint32(4+len(header)))
 	raw = binary.BigEndian.AppendUint32(raw, uint32(encoding)<<24|uint32(len(header)))
-	return append(append(raw, header...), body...)
+	return append(raw, header...)
 }
 
 func TestEveryHeaderSurvivesEveryEncoding(t *testing.T) {
@@ -144,7 +144,7 @@ func TestOtherDecodersReadOurHeaders(t *testing.T) {
 		t.Errorf("msgpack = %q, want %q", got, want)
 	}
 	want = "\x00\x69\x09\x02\x01\x00\x00\x00\x09\x00\x00\x00\x00\x00\x00\x00\x01r\x00\x00\x00\x0c\x00\x05topic\x00\x00\x00\x01t"
-	if got := encode(t, Envelope{Binary, CodeRoute, 9, 0, "r"}, &TopicHeader{"t"}, nil); !bytes.Equal(got, handMade(Binary, want, "")) {
+	if got := encode(t, Envelope{Binary, CodeRoute, 9, 0, "r"}, &TopicHeader{"t"}, nil); !bytes.Equal(got, handMade(Binary, want)) {
 		t.Errorf("binary = %q, want %q", got, want)
 	}
 }
@@ -159,10 +159,10 @@ func TestHeadersFromOtherWriters(t *testing.T) {
 	}
 	for name, raw := range map[string][]byte{
 		"Java": handMade(JSON, `{"code":310,"extFields":{"b":"orders","e":"-1","g":"17","i":"K\u0001\uD83D\ude00\/\u0002","m":"true","n":"b"},`+
-			`"flag":0,"language":"JAVA","opaque":-5,"serializeTypeCurrentRPC":"JSON","version":513}`, ""),
+			`"flag":0,"language":"JAVA","opaque":-5,"serializeTypeCurrentRPC":"JSON","version":513}`),
 		"spaces, nulls and bare values": handMade(JSON, "{ \"code\" : 310,\n\"remark\":null,\"later\":{\"a\":[1,{\"b\":\"}\"}]},\"opaque\":-5,"+
-			`"extFields":{"b":"orders","e":-1,"g":17,"i":"K\u0001😀/\u0002","j":"","l":null,"m":true}}`+"\n", ""),
-		"msgpack of a later release": handMade(Msgpack, string(grown), ""),
+			`"extFields":{"b":"orders","e":-1,"g":17,"i":"K\u0001😀/\u0002","j":"","l":null,"m":true}}`+"\n"),
+		"msgpack of a later release": handMade(Msgpack, string(grown)),
 	} {
 		var got SendHeader
 		f := parse(t, raw)
@@ -193,7 +193,7 @@ func TestBadFieldIsNamed(t *testing.T) {
 		`"b":"t","e":"4294967301"`: `e (queueId) is "4294967301"`,
 		`"b":"t","e":"1","g":"9223372036854775808"`: "g (bornTimestamp)",
 	} {
-		err := parse(t, handMade(JSON, `{"code":310,"extFields":{`+fields+`}}`, "")).DecodeHeader(&SendHeader{})
+		err := parse(t, handMade(JSON, `{"code":310,"extFields":{`+fields+`}}`)).DecodeHeader(&SendHeader{})
 		if !errors.Is(err, Malformed) || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: error = %v, want %q", fields, err, want)
 		}
@@ -274,22 +274,22 @@ var badFrames = map[string]struct {
 	"another protocol":         {[]byte("GET /metrics HTTP/1.1\r\n"), Malformed, false},
 	"zero length":              {make([]byte, 8), Malformed, false},
 	"header longer than frame": {[]byte("\x00\x00\x00\x08\x00\x00\x00\x09...."), Malformed, false},
-	"4 GiB declared":           {append([]byte{255, 255, 255, 255}, handMade(JSON, `{"code":10,"opaque":7}`, "")[4:]...), TooLarge, true},
-	"huge header":              {handMade(JSON, `{"code":10,"remark":"`+strings.Repeat("x", MaxHeaderSize)+`","opaque":7}`, ""), TooLarge, true},
-	"empty JSON":               {handMade(JSON, "", ""), Malformed, false},
-	"JSON without a code":      {handMade(JSON, `{"opaque":7}`, ""), Malformed, true},
-	"JSON with a bad escape":   {handMade(JSON, `{"code":10,"extFields":{"a":"\u12"},"opaque":7}`, ""), Malformed, true},
-	"JSON cut in a string":     {handMade(JSON, `{"opaque":7,"code":10,"remark":"a\`, ""), Malformed, true},
-	"JSON with a tail":         {handMade(JSON, `{"opaque":7,"code":10}x`, ""), Malformed, true},
-	"JSON never closed":        {handMade(JSON, `{"opaque":7,"a":`+strings.Repeat("[", 100_000), ""), Malformed, true},
-	"JSON with many fields":    {handMade(JSON, `{"opaque":7,"code":1,"extFields":{`+strings.Repeat(`"a":"",`, 200)+`"a":""}}`, ""), Malformed, true},
-	"binary cut short":         {handMade(Binary, "\x00\x0a", ""), Malformed, false},
-	"binary remark length":     {handMade(Binary, binaryEnvelope+"\xff\xff\xff\xff", ""), Malformed, true},
-	"binary field length":      {handMade(Binary, binaryEnvelope+"\x00\x00\x00\x00\x00\x00\x00\x07\x00\x01a\x7f\xff\xff\xff", ""), Malformed, true},
-	"msgpack map length":       {handMade(Msgpack, "\xdf\xff\xff\xff\xff\xa1o\x07", ""), Malformed, true},
-	"msgpack string length":    {handMade(Msgpack, "\x82\xa1o\x07\xa1r\xdb\xff\xff\xff\xff", ""), Malformed, true},
-	"msgpack wide code":        {handMade(Msgpack, "\x82\xa1o\x07\xa1c\xcf\x00\x00\x00\x01\x00\x00\x00\x05", ""), Malformed, true},
-	"msgpack nesting":          {handMade(Msgpack, "\x83\xa1o\x07\xa1c\x01\xa1?"+strings.Repeat("\x91", 100_000)+"\x00", ""), Malformed, true},
+	"4 GiB declared":           {append([]byte{255, 255, 255, 255}, handMade(JSON, `{"code":10,"opaque":7}`)[4:]...), TooLarge, true},
+	"huge header":              {handMade(JSON, `{"code":10,"remark":"`+strings.Repeat("x", MaxHeaderSize)+`","opaque":7}`), TooLarge, true},
+	"empty JSON":               {handMade(JSON, ""), Malformed, false},
+	"JSON without a code":      {handMade(JSON, `{"opaque":7}`), Malformed, true},
+	"JSON with a bad escape":   {handMade(JSON, `{"code":10,"extFields":{"a":"\u12"},"opaque":7}`), Malformed, true},
+	"JSON cut in a string":     {handMade(JSON, `{"opaque":7,"code":10,"remark":"a\`), Malformed, true},
+	"JSON with a tail":         {handMade(JSON, `{"opaque":7,"code":10}x`), Malformed, true},
+	"JSON never closed":        {handMade(JSON, `{"opaque":7,"a":`+strings.Repeat("[", 100_000)), Malformed, true},
+	"JSON with many fields":    {handMade(JSON, `{"opaque":7,"code":1,"extFields":{`+strings.Repeat(`"a":"",`, 200)+`"a":""}}`), Malformed, true},
+	"binary cut short":         {handMade(Binary, "\x00\x0a"), Malformed, false},
+	"binary remark length":     {handMade(Binary, binaryEnvelope+"\xff\xff\xff\xff"), Malformed, true},
+	"binary field length":      {handMade(Binary, binaryEnvelope+"\x00\x00\x00\x00\x00\x00\x00\x07\x00\x01a\x7f\xff\xff\xff"), Malformed, true},
+	"msgpack map length":       {handMade(Msgpack, "\xdf\xff\xff\xff\xff\xa1o\x07"), Malformed, true},
+	"msgpack string length":    {handMade(Msgpack, "\x82\xa1o\x07\xa1r\xdb\xff\xff\xff\xff"), Malformed, true},
+	"msgpack wide code":        {handMade(Msgpack, "\x82\xa1o\x07\xa1c\xcf\x00\x00\x00\x01\x00\x00\x00\x05"), Malformed, true},
+	"msgpack nesting":          {handMade(Msgpack, "\x83\xa1o\x07\xa1c\x01\xa1?"+strings.Repeat("\x91", 100_000)+"\x00"), Malformed, true},
 }
 
 func TestBadFrameIsRefusedAndAnswerable(t *testing.T) {

@@ -57,7 +57,7 @@ func (r *run) execute(ctx context.Context, dir string, blows *dealer) (err error
 	if err != nil {
 		return err
 	}
-	defer observer.Close(ctx) //nolint:errcheck // Nothing of the result depends on it.
+	defer observer.Close(ctx)
 	r.admin = observer.Admin()
 	if _, err := r.awaitLeader(ctx, true); err != nil {
 		return err
