@@ -3,6 +3,8 @@ package client
 import (
 	"context"
 	"errors"
+	"fmt"
+	"runtime/debug"
 	"strconv"
 	"sync"
 	"time"
@@ -98,8 +100,18 @@ func (k *checks) answer(ctx context.Context, broker string, request *remoting.Fr
 	tx.Age = max(0, time.Since(time.UnixMilli(half.BornTime())))
 	checking, cancel := context.WithTimeout(c.config.Hooks.extract(ctx, tx.Message.Properties), c.config.RequestTimeout)
 	defer cancel()
-	return c.conclude(ctx, c.config.TxCheck(checking, tx), broker, remoting.EndTransactionHeader{
+	return c.conclude(ctx, k.check(checking, tx), broker, remoting.EndTransactionHeader{
 		QueueOffset: header.QueueOffset, Position: header.Position, FromCheck: true,
 		UniqueKey: tx.ID, TransactionID: header.TransactionID, Topic: tx.Message.Topic,
 	})
+}
+
+// check turns a panic into "ask again later": the same half would end every process of the group in turn.
+func (k *checks) check(ctx context.Context, tx Tx) (verdict error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			verdict = fmt.Errorf("TxCheck panicked: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	return k.client.config.TxCheck(ctx, tx)
 }

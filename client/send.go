@@ -50,7 +50,8 @@ func (c *Client) Send(ctx context.Context, m Message) (Receipt, error) {
 //
 // Done, unless it is nil, is called exactly once. For a message that is not accepted, that happens
 // before SendAsync returns. The others' callbacks run one at a time, and for the messages stored in
-// a queue in that queue's order. They should be quick, and must not call Flush or Close.
+// a queue in that queue's order. They should be quick, and must leave Flush, Close and further sends to
+// another goroutine: those may wait for the callbacks that come next.
 func (c *Client) SendAsync(ctx context.Context, m Message, done func(Receipt, error)) {
 	if done == nil {
 		if err := c.enqueue(ctx, &m, m.target(), nil); err != nil {

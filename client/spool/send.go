@@ -28,8 +28,8 @@ const sendOverhead = 8 << 10
 
 // Send is [client.Client.Send], but a message that is not acknowledged before ctx or [Config.Timeout] ends is spooled.
 //
-// Nil means that a broker or the disk has the message, and that it will be delivered. An error is either
-// [client.ErrFinal], with the message set aside, or says that it could not be spooled, as [ErrFull] does.
+// Nil means that a broker or the disk has the message. An error is either [client.ErrFinal], with the
+// message set aside, or says that it could not be spooled, as [ErrFull] does.
 func (s *Spool) Send(ctx context.Context, m client.Message) (Receipt, error) {
 	if err := s.begin(); err != nil {
 		return Receipt{}, err

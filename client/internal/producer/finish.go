@@ -149,7 +149,7 @@ func (p *Producer) reportLoop() {
 		for len(p.reports) > 0 {
 			b := p.reports[0]
 			p.reports = without(p.reports, b)
-			p.refund(b) // First, since a callback may send.
+			p.refund(b) // First, so that senders go on meanwhile.
 			p.mu.Unlock()
 			p.report(b)
 			p.mu.Lock()
