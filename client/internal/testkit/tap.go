@@ -97,3 +97,6 @@ func Times(n int, verdict error) Rule {
 		return verdict
 	}
 }
+
+// NoNetwork is a Dial setting that reaches nobody.
+func NoNetwork(context.Context, string) (net.Conn, error) { return nil, errors.New("no route to host") }
