@@ -79,7 +79,7 @@ func (a *Admin) find(ctx context.Context, query Query, byID bool) ([]*Delivery, 
 	header := remoting.QueryHeader{Topic: query.Topic, Key: query.Key, UniqueKey: byID, EndTimestamp: math.MaxInt64}
 	header.BeginTimestamp = max(query.Since.UnixMilli(), 0)
 	if !query.Until.IsZero() {
-		header.EndTimestamp = query.Until.UnixMilli() - 1
+		header.EndTimestamp = query.Until.Add(-time.Nanosecond).UnixMilli()
 	}
 	found, err := gather(holders(held), func(broker string) ([]*Delivery, error) { return a.findOn(ctx, broker, header, limit) })
 	if err != nil {
