@@ -59,12 +59,14 @@ type Engine struct {
 	view   atomic.Pointer[View]
 	alone  atomic.Bool
 
-	messages chan *replica.Message
-	calls    chan func() error
-	appends  atomic.Uint64 // The replica's count of writes to sync.
-	dirty    chan struct{}
-	damage   chan *store.CorruptError
-	overfull atomic.Pointer[error]
+	messages  chan *replica.Message
+	calls     chan func() error
+	appends   atomic.Uint64 // The replica's count of writes to sync.
+	dirty     chan struct{}
+	damage    chan *store.CorruptError
+	unlinked  atomic.Int64 // The log's start at the last checkpoint.
+	outOfRoom atomic.Bool
+	overfull  atomic.Pointer[error]
 
 	// The rest belongs to the loop.
 	node        *Node
@@ -100,6 +102,7 @@ func Open(config Config) (*Engine, error) {
 	}
 	e.node, e.State, e.Inbox = node, node.State, node.Sequencer.Inbox
 	e.checkpoints = checkpoints{applied: node.State.Applied(), start: node.Store.Log().Start(), at: time.Now()}
+	e.unlinked.Store(e.checkpoints.start.Position)
 	e.publish()
 	return e, nil
 }
@@ -178,6 +181,7 @@ func (e *Engine) tick() error {
 		e.node.Obstacle = nil
 	}
 	e.node.Sequencer.Crowded = e.crowding()
+	e.outOfRoom.Store(e.node.Sequencer.Tight())
 	e.checkpoints.overdue = time.Since(e.checkpoints.at) > checkpointInterval
 	return e.node.Replica.Tick()
 }
@@ -258,4 +262,13 @@ func (e *Engine) Close() error {
 		err = errors.Join(err, e.node.Replica.Close())
 	}
 	return errors.Join(err, e.node.Release())
+}
+
+// Obstacle returns the damage or the full disk that keeps committed entries from being applied, or nil.
+func (e *Engine) Obstacle() (obstacle error) {
+	_ = e.Call(func(*replica.Replica) error { // A replica that has failed has no other obstacle.
+		obstacle = e.node.Obstacle
+		return nil
+	})
+	return obstacle
 }

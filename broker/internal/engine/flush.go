@@ -60,6 +60,9 @@ type checkpoints struct {
 	failed         bool
 }
 
+// Unlinked reports whether the files that were trimmed are gone from the volume.
+func (e *Engine) Unlinked() bool { return e.unlinked.Load() == e.State.Store.Log().Start().Position }
+
 func (e *Engine) checkpointIsDue() bool {
 	last, applied := &e.checkpoints, e.State.Applied()
 	switch {
@@ -89,7 +92,9 @@ func (e *Engine) considerCheckpoint() {
 			if errors.Is(err, store.ErrFailed) {
 				return err
 			}
-			if err != nil {
+			if err == nil {
+				e.unlinked.Store(e.checkpoints.start.Position)
+			} else {
 				e.config.Logger.Warn().Err(err).Msg("cannot write a checkpoint; nothing is lost, but a restart will take longer")
 			}
 			return nil

@@ -43,6 +43,9 @@ func (e *Engine) judge(space store.Space) error {
 // SetOverfull refuses new messages with err, until it is called with nil.
 func (e *Engine) SetOverfull(err error) { e.overfull.Store(&err) }
 
+// OutOfRoom reports whether the last batch found no room for the log's next file.
+func (e *Engine) OutOfRoom() bool { return e.outOfRoom.Load() }
+
 // crowding says why new messages should be refused, or nil.
 func (e *Engine) crowding() error {
 	if e.volumeFull != nil {

@@ -54,14 +54,8 @@ type Topic struct {
 	SysFlag     int32             `msgpack:"s,omitempty"`
 	Ordered     bool              `msgpack:"o,omitempty"`
 	DedupWindow int64             `msgpack:"d,omitempty"` // In ms; 0 is off.
-	Growth      []Growth          `msgpack:"g,omitempty"` // Oldest first.
+	Created     int64             `msgpack:"c"`           // In Unix ms.
 	Attributes  map[string]string `msgpack:"a,omitempty"`
-}
-
-// A Growth records that the queues numbered From and up were added at Position.
-type Growth struct {
-	From     int32 `msgpack:"f"`
-	Position int64 `msgpack:"p"`
 }
 
 // Key implements the table's row.

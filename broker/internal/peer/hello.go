@@ -32,6 +32,7 @@ type hello struct {
 	Broker  string  `msgpack:"b"`
 	Purpose purpose `msgpack:"p"`
 	Client  string  `msgpack:"c,omitempty"` // The address of a relayed client.
+	Via     string  `msgpack:"v,omitempty"` // The address that it connected to.
 	Wanted  Wanted  `msgpack:"w"`
 }
 

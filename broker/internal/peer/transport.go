@@ -110,8 +110,9 @@ func (t *Transport) serve(conn net.Conn) {
 	case forRaft:
 		err = t.receive(conn)
 	case forRelay:
-		client, _ := netip.ParseAddrPort(h.Client) // Only informative.
-		t.config.Relay(relayedConn{conn, net.TCPAddrFromAddrPort(client)})
+		client, _ := netip.ParseAddrPort(h.Client) // Both are only informative.
+		via, _ := netip.ParseAddrPort(h.Via)
+		t.config.Relay(relayedConn{conn, net.TCPAddrFromAddrPort(client), net.TCPAddrFromAddrPort(via)})
 	case forEntry:
 		err = t.serveEntry(conn, h.Wanted)
 	}
@@ -139,16 +140,17 @@ func (t *Transport) receive(conn net.Conn) error {
 }
 
 // DialRelay opens a connection that the replica at address serves as it would the client's own.
-func (t *Transport) DialRelay(ctx context.Context, address string, client netip.AddrPort) (net.Conn, error) {
-	return t.dial(ctx, address, hello{Purpose: forRelay, Client: client.String()})
+func (t *Transport) DialRelay(ctx context.Context, address string, client, via netip.AddrPort) (net.Conn, error) {
+	return t.dial(ctx, address, hello{Purpose: forRelay, Client: client.String(), Via: via.String()})
 }
 
 type relayedConn struct {
 	net.Conn
-	client net.Addr
+	client, via net.Addr
 }
 
 func (c relayedConn) RemoteAddr() net.Addr { return c.client }
+func (c relayedConn) LocalAddr() net.Addr  { return c.via }
 
 // sleep reports whether ctx outlived the wait.
 func sleep(ctx context.Context, d time.Duration) bool {

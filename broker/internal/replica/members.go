@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/fnv"
+	"regexp"
 	"slices"
 
 	"github.com/vmihailenco/msgpack/v5"
@@ -311,4 +312,14 @@ func (r *Replica) Leader() (Member, bool) {
 	leader, ok := r.saved.Members.byID(r.leader)
 	leader.Address, _ = r.addressOf(r.leader)
 	return leader, ok
+}
+
+var legalName = regexp.MustCompile(`^[A-Za-z0-9_.]{1,64}$`)
+
+// ValidateName says why a replica cannot have that name, or nil.
+func ValidateName(name string) error {
+	if !legalName.MatchString(name) {
+		return fmt.Errorf("replica name %.64q must be 1 to 64 letters, digits, dots and underscores", name)
+	}
+	return nil
 }

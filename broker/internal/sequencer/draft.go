@@ -13,6 +13,7 @@ import (
 const (
 	maxTarget  = 512 << 10
 	maxReserve = 32 << 20
+	raftRoom   = 2 << 10 // Always left for the entries that begin a term, or the broker could not start.
 )
 
 var (
@@ -46,6 +47,9 @@ func (d *Draft) target() int { return min(maxTarget, d.limit/8) }
 
 func (d *Draft) filled() bool { return len(d.Bytes()) >= d.target() }
 
+// Tight reports whether the disk has only its reserve.
+func (d *Draft) Tight() bool { return d.tight }
+
 // Limit is the most that one batch can hold.
 func (d *Draft) Limit() int { return d.limit }
 
@@ -67,7 +71,7 @@ func (d *Draft) Need(bytes int) error {
 		return nil
 	}
 	d.tight = true
-	if log.Room(store.EntryHeaderSize+size) != nil {
+	if log.Room(store.EntryHeaderSize+size+raftRoom) != nil {
 		return errNoRoom
 	}
 	return nil

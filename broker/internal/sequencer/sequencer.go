@@ -250,6 +250,9 @@ func (s *Sequencer) Stop(cause error) {
 	s.refuseUndecided(cause)
 }
 
+// Tight reports whether the last batch had only the disk's reserve.
+func (s *Sequencer) Tight() bool { return s.draft.tight }
+
 // Idle reports whether nothing waits for a decision or an answer.
 func (s *Sequencer) Idle() bool {
 	return len(s.rounds) == 0 && s.next == len(s.taken) && s.Inbox.size() == 0

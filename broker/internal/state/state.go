@@ -35,7 +35,7 @@ type State struct {
 
 	Arrivals     Arrivals
 	TopicChanges Signal
-	GroupChanges Signal // A group's settings, or a reset of its offsets.
+	Changes      Signal // Of a topic or a group, or a reset of offsets.
 
 	tables   [fact.KindCleared + 1]table // By kind; nil where a kind has no Table.
 	decoder  fact.Decoder
@@ -139,17 +139,18 @@ func (s *State) topicApplied(t fact.Topic, deleted bool) error {
 		s.Store.DropTopic(t.ID)
 	}
 	s.TopicChanges.Raise()
+	s.Changes.Raise()
 	return nil
 }
 
 func (s *State) groupApplied(fact.Group, bool) error {
-	s.GroupChanges.Raise()
+	s.Changes.Raise()
 	return nil
 }
 
 func (s *State) offsetApplied(o fact.Offset, _ bool) error {
 	if o.Reset != 0 {
-		s.GroupChanges.Raise()
+		s.Changes.Raise()
 	}
 	return nil
 }
@@ -204,6 +205,22 @@ func (s *State) Stale(before int64) []Carry {
 		}
 	}
 	return carries
+}
+
+// TypicalRow is about the size of a row's fact, in bytes.
+const TypicalRow = 64
+
+// LiveBytes is about how much it would take to state every row and park again.
+func (s *State) LiveBytes() int64 {
+	totals := s.Parks.Totals()
+	var rows int64
+	for _, count := range totals.Count {
+		rows += count
+	}
+	for _, t := range s.eachTable {
+		rows += int64(t.Len())
+	}
+	return totals.Bytes + rows*TypicalRow
 }
 
 // DropProposals forgets what was proposed, when this replica stops leading.

@@ -50,6 +50,7 @@ func (p proposals[K, V]) settle(key K, position int64) {
 // table is what State needs of every Table.
 type table interface {
 	apply(d *fact.Decoder, f fact.Fact) error
+	Len() int
 	dropProposals()
 	clear()
 	capture() (encode func() ([]byte, error))
@@ -118,20 +119,6 @@ func (t *Table[K, V]) latest(key K) (Placed[V], bool) {
 	}
 	placed, ok := t.rows[key]
 	return placed, ok
-}
-
-// EachLatest yields, in no order, every row as it will be once everything proposed is applied.
-func (t *Table[K, V]) EachLatest(yield func(V) bool) {
-	for key, placed := range t.rows {
-		if _, changed := t.proposed[key]; !changed && !yield(placed.Row) {
-			return
-		}
-	}
-	for _, p := range t.proposed {
-		if !p.deleted && !yield(p.Row) {
-			return
-		}
-	}
 }
 
 // AtMost bounds how many rows there will be once everything proposed is applied.

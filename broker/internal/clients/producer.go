@@ -1,0 +1,76 @@
+package clients
+
+import (
+	"slices"
+
+	"github.com/perigeemq/perigeemq/remoting"
+	"github.com/perigeemq/perigeemq/remoting/server"
+)
+
+// Produces notes what a send shows of its connection, since stock producers may not send a heartbeat for 30 s.
+// Either of the producer group and the client id may be empty.
+func (r *Registry) Produces(conn *server.Conn, frame *remoting.Frame, group, id string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	c := r.client(conn, frame)
+	r.produce(c, group)
+	// An application may pass a request on with its properties, so a send never takes an id from another connection.
+	if len(r.byID[id]) == 0 && c.ClientID == "" {
+		enlist(r.byID, &c.ids, id, c)
+	}
+}
+
+func (r *Registry) produce(c *client, group string) {
+	if enlist(r.producers, &c.producing, group, c) {
+		r.joins.Add(1)
+	}
+}
+
+// enlist adds c to an index and the name to c's own list, and reports whether that is news.
+func enlist(index map[string][]*client, own *[]string, name string, c *client) bool {
+	if name == "" || len(name) > maxIDLength || len(*own) >= maxGroups || slices.Contains(*own, name) {
+		return false
+	}
+	index[name], *own = append(index[name], c), append(*own, name)
+	return true
+}
+
+func delist(index map[string][]*client, name string, c *client) {
+	if index[name] = slices.DeleteFunc(index[name], func(other *client) bool { return other == c }); len(index[name]) == 0 {
+		delete(index, name)
+	}
+}
+
+// ProducerJoins counts how often a connection has joined a producer group.
+func (r *Registry) ProducerJoins() uint64 { return r.joins.Load() }
+
+// Producer returns one of a producer group's connections, another for each turn, or nil.
+func (r *Registry) Producer(group string, turn int64) *server.Conn {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	producers := r.producers[group]
+	if len(producers) == 0 {
+		return nil
+	}
+	return producers[turn%int64(len(producers))].conn
+}
+
+// Producers describes a producer group's connections.
+func (r *Registry) Producers(group string) (connections []remoting.Connection) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	for _, c := range r.producers[group] {
+		connections = append(connections, c.Connection)
+	}
+	return connections
+}
+
+// Client returns the newest connection of the client with that id, or nil.
+func (r *Registry) Client(id string) *server.Conn {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	if found := r.byID[id]; len(found) > 0 {
+		return found[len(found)-1].conn
+	}
+	return nil
+}

@@ -1,0 +1,197 @@
+// Package clients knows who is connected to the leader: the members of each consumer group, and the
+// producers that can be asked about a transaction or handed a reply. None of it is stored.
+package clients
+
+import (
+	"net/netip"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/rs/zerolog"
+
+	"github.com/perigeemq/perigeemq/broker/internal/state"
+	"github.com/perigeemq/perigeemq/remoting"
+	"github.com/perigeemq/perigeemq/remoting/server"
+)
+
+// A Registry is safe for concurrent use.
+type Registry struct {
+	// Changes is raised by each heartbeat of a consumer, and when one leaves.
+	Changes state.Signal
+
+	log   zerolog.Logger
+	joins atomic.Uint64
+
+	mu        sync.RWMutex
+	clients   map[*server.Conn]*client
+	groups    map[string]*group
+	producers map[string][]*client // By producer group.
+	byID      map[string][]*client
+}
+
+type client struct {
+	conn *server.Conn
+	remoting.Connection
+	ids       []string // Those under which replies find it.
+	producing []string
+	members   map[string]*Member // By consumer group.
+}
+
+type group struct {
+	members   []*Member // Replaced, never changed, so that readers need no lock.
+	conflicts []string
+}
+
+// New returns an empty registry.
+func New(log zerolog.Logger) *Registry {
+	return &Registry{
+		log: log, clients: map[*server.Conn]*client{}, groups: map[string]*group{},
+		producers: map[string][]*client{}, byID: map[string][]*client{},
+	}
+}
+
+func (r *Registry) client(request *server.Conn, frame *remoting.Frame) *client {
+	c := r.clients[request]
+	if c == nil {
+		c = &client{conn: request, members: map[string]*Member{}}
+		c.Connection = remoting.Connection{Address: request.RemoteAddr().String(), Language: frame.Language.String(), Version: frame.Version}
+		r.clients[request] = c
+	}
+	return c
+}
+
+// Heartbeat replaces a connection's consumer groups, and adds to its producer groups. position is how far the log has come.
+func (r *Registry) Heartbeat(conn *server.Conn, frame *remoting.Frame, h *remoting.Heartbeat, position int64) error {
+	if err := validate(h); err != nil {
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	c := r.client(conn, frame)
+	c.ClientID = h.ClientID
+	enlist(r.byID, &c.ids, h.ClientID, c)
+	for _, producer := range h.Producers {
+		r.produce(c, producer.Group)
+	}
+	named := map[string]bool{}
+	for _, data := range h.Consumers {
+		named[data.Group] = true
+		r.setMember(c, data.Group, newMember(c, data, c.members[data.Group], position))
+	}
+	for name := range c.members {
+		if !named[name] {
+			r.setMember(c, name, nil)
+		}
+	}
+	return nil
+}
+
+// setMember enters, replaces or, with nil, removes a client's membership, and tells the group if that matters to it.
+func (r *Registry) setMember(c *client, name string, m *Member) {
+	old := c.members[name]
+	if old == nil && m == nil {
+		return
+	}
+	g := r.groups[name]
+	if g == nil {
+		g = &group{}
+		r.groups[name] = g
+	}
+	g.members = slices.DeleteFunc(slices.Clone(g.members), func(other *Member) bool { return other == old })
+	if delete(c.members, name); m != nil {
+		c.members[name], g.members = m, append(g.members, m)
+	}
+	if len(g.members) == 0 {
+		delete(r.groups, name)
+	}
+	r.Changes.Raise()
+	if !old.sameAs(m) {
+		r.noteConflicts(name, g)
+		notify(name, g.members)
+	}
+}
+
+func notify(name string, members []*Member) {
+	for _, m := range members {
+		m.Conn.Notify(remoting.Request{Code: remoting.CodeMembersChanged, Header: &remoting.GroupHeader{Group: name}})
+	}
+}
+
+// Rebalance has a group's members look again at who owns what.
+func (r *Registry) Rebalance(name string) { notify(name, r.Members(name)) }
+
+// Unregister takes a connection out of the groups that the header names.
+func (r *Registry) Unregister(conn *server.Conn, h *remoting.UnregisterHeader) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if c := r.clients[conn]; c != nil {
+		r.setMember(c, h.ConsumerGroup, nil)
+		delist(r.producers, h.ProducerGroup, c)
+		c.producing = slices.DeleteFunc(c.producing, func(name string) bool { return name == h.ProducerGroup })
+	}
+}
+
+// Forget takes a connection out of everything.
+func (r *Registry) Forget(conn *server.Conn) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	c := r.clients[conn]
+	if c == nil {
+		return
+	}
+	delete(r.clients, conn)
+	for name := range c.members {
+		r.setMember(c, name, nil)
+	}
+	for _, name := range c.producing {
+		delist(r.producers, name, c)
+	}
+	for _, id := range c.ids {
+		delist(r.byID, id, c)
+	}
+}
+
+// Member returns a connection's part in a group, or nil.
+func (r *Registry) Member(conn *server.Conn, name string) *Member {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	if c := r.clients[conn]; c != nil {
+		return c.members[name]
+	}
+	return nil
+}
+
+// Members returns a group's members, which the caller must not change. A stock client that talks
+// to every replica is there once for each.
+func (r *Registry) Members(name string) []*Member {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	if g := r.groups[name]; g != nil {
+		return g.members
+	}
+	return nil
+}
+
+// Distinct is [Registry.Members] with each client once. Two that share an id are both there.
+func (r *Registry) Distinct(name string) []*Member {
+	via := map[string]netip.AddrPort{}
+	return slices.DeleteFunc(slices.Clone(r.Members(name)), func(m *Member) bool {
+		if _, seen := via[m.ClientID]; !seen {
+			via[m.ClientID] = m.Conn.LocalAddr()
+		}
+		return via[m.ClientID] != m.Conn.LocalAddr()
+	})
+}
+
+// Subscribers returns the groups that have a member on a topic.
+func (r *Registry) Subscribers(topic string) (names []string) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	for name, g := range r.groups {
+		if slices.ContainsFunc(g.members, func(m *Member) bool { return m.Subscriptions[topic].Topic != "" }) {
+			names = append(names, name)
+		}
+	}
+	return names
+}

@@ -1,0 +1,64 @@
+package decide
+
+import (
+	"github.com/perigeemq/perigeemq/broker/internal/fact"
+	"github.com/perigeemq/perigeemq/remoting"
+)
+
+const offsetRowSize = 80
+
+// Locate returns a group's use of a queue. The group is created if need be and allowed.
+func (p *Policy) Locate(d *Draft, group, topic string, number int32) (key fact.GroupQueue, err error) {
+	t, ok := d.State.Topics.Latest(topic)
+	if !ok {
+		return key, NoTopic(topic)
+	}
+	if key.Queue, err = QueueOf(t, number); err != nil {
+		return key, err
+	}
+	g, err := p.EnsureGroup(d, group)
+	key.Group = g.ID
+	return key, err
+}
+
+// CommitOffset stores a group's progress. After a reset it is ignored until a member has followed that,
+// since until then every commit tells of the time before.
+func CommitOffset(d *Draft, key fact.GroupQueue, next int64) error {
+	if end := d.End(key.Queue); next > end {
+		return remoting.Errorf(remoting.Invalid, "offset %d is past the end of the queue, %d", next, end)
+	}
+	o, stored := d.State.Offsets.Latest(key)
+	if next < 0 || o.Reset != 0 || (stored && o.Next == next) {
+		return nil
+	}
+	o.Next = next
+	return putOffset(d, key, o)
+}
+
+// ResetOffset moves a group, whose members must then follow.
+func ResetOffset(d *Draft, key fact.GroupQueue, next int64) error {
+	o, _ := d.State.Offsets.Latest(key)
+	o.Next, o.Reset = next, d.Position()
+	return putOffset(d, key, o)
+}
+
+// FollowReset records that a member reads from where that reset put it.
+func FollowReset(d *Draft, key fact.GroupQueue, reset int64) error {
+	o, _ := d.State.Offsets.Latest(key)
+	if o.Reset != reset {
+		return nil
+	}
+	o.Reset = 0
+	return putOffset(d, key, o)
+}
+
+func putOffset(d *Draft, key fact.GroupQueue, o fact.Offset) error {
+	if err := d.Need(offsetRowSize); err != nil {
+		return err
+	}
+	if o.GroupQueue = key; o.Since == 0 {
+		o.Since = d.Position()
+	}
+	d.State.Offsets.Put(d.Batch, o)
+	return nil
+}

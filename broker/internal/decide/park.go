@@ -1,0 +1,163 @@
+package decide
+
+import (
+	"errors"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/perigeemq/perigeemq/broker/internal/fact"
+	"github.com/perigeemq/perigeemq/broker/internal/state"
+	"github.com/perigeemq/perigeemq/remoting"
+	"github.com/perigeemq/perigeemq/remoting/record"
+)
+
+// ErrSettled means that another outcome came first.
+var ErrSettled = errors.New("the parked message was settled already")
+
+// A Parked is a park and its record, which is read before the sequencer.
+type Parked struct {
+	fact.Park
+	Record record.View
+}
+
+// Load reads a park's record.
+func Load(s *state.State, p fact.Park) (Parked, error) {
+	rec, err := s.Store.ReadRecord(p.Position, make([]byte, 0, p.Size))
+	return Parked{p, rec}, err
+}
+
+func (p *Policy) roomToPark(d *Draft, bytes int) error {
+	if parked := d.State.Parks.Totals().Bytes; parked+int64(bytes) > p.MaxParkedBytes {
+		return remoting.Errorf(remoting.QuotaExceeded, "timers, retries and halves take %s, which is the most; raise maxParkedBytes",
+			humanize.IBytes(uint64(parked)))
+	}
+	return nil
+}
+
+// waiting returns the park as it is now, or [ErrSettled].
+func waiting(d *Draft, id int64) (fact.Park, error) {
+	p, ok, err := d.State.Parks.Latest(id)
+	if err == nil && !ok {
+		err = ErrSettled
+	}
+	return p, err
+}
+
+// Release ends a park without a delivery.
+func Release(d *Draft, id int64, outcome fact.Outcome) error {
+	if _, err := waiting(d, id); err != nil {
+		return err
+	}
+	if err := d.Need(parkRowSize); err != nil {
+		return err
+	}
+	d.State.Parks.Release(d.Batch, id, outcome)
+	return nil
+}
+
+// Amend changes a park's row.
+func Amend(d *Draft, id int64, change func(*fact.Park)) error {
+	p, err := waiting(d, id)
+	if err != nil {
+		return err
+	}
+	if err := d.Need(parkRowSize + len(p.Group)); err != nil {
+		return err
+	}
+	change(&p)
+	d.State.Parks.Put(d.Batch, p)
+	return nil
+}
+
+// home returns the queue that a parked message is for, unless its topic was deleted.
+func home(d *Draft, p Parked) (fact.Topic, fact.Queue, bool) {
+	topic, ok := d.State.Topics.Latest(string(p.Record.Topic()))
+	if !ok || topic.ID != p.Topic {
+		return topic, fact.Queue{}, false
+	}
+	number := p.Record.QueueID()
+	if topic.ReadQueues > 0 {
+		number %= topic.ReadQueues // The topic may have shrunk, and nobody would read the old queue.
+	}
+	return topic, topic.Queue(number), true
+}
+
+// Deliver moves a message that is due into its queue.
+func Deliver(d *Draft, p Parked) error {
+	_, q, ok := home(d, p)
+	if !ok {
+		return Release(d, p.ID, fact.Orphaned)
+	}
+	if err := d.NeedForRecords(len(p.Record) + fact.RecordOverhead + parkRowSize); err != nil {
+		return err
+	}
+	if err := Release(d, p.ID, fact.Delivered); err != nil {
+		return err
+	}
+	d.Enqueue(q, p.Record)
+	return nil
+}
+
+// Carry states a park and its record again, if they lie before a position.
+func Carry(d *Draft, p Parked, before int64) error {
+	_, q, ok := home(d, p)
+	if !ok {
+		return Release(d, p.ID, fact.Orphaned)
+	}
+	latest, err := waiting(d, p.ID)
+	if err != nil || latest.Position >= before {
+		return err
+	}
+	if err := d.Need(len(p.Record) + fact.RecordOverhead + parkRowSize + len(p.Group)); err != nil {
+		return err
+	}
+	d.Park(q, p.Record, latest)
+	return nil
+}
+
+// Committed returns the half with the record that its commit delivers. It runs before the sequencer.
+func Committed(half Parked) Parked {
+	m := half.Record.Message()
+	m.SysFlag = m.SysFlag&^record.TransactionMask | record.TransactionCommit
+	m.PreparedPosition = half.ID
+	// Without it, an application that passes the message on would send another half.
+	m.Properties = record.Properties(m.Properties).Without(record.PropertyTransactional)
+	half.Record = record.Append(make([]byte, 0, m.Size()), &m)
+	return half
+}
+
+// Commit delivers a half, from [Committed]. A delay that it asks for begins now.
+func (p *Policy) Commit(d *Draft, half Parked) error {
+	topic, q, ok := home(d, half)
+	if !ok {
+		return Release(d, half.ID, fact.Orphaned)
+	}
+	traits := TraitsOf(half.Record.Properties())
+	keyed := len(traits.DedupKey) > 0 && topic.DedupWindow > 0
+	dedup := fact.DedupKey{Topic: topic.ID}
+	if keyed {
+		dedup.Hash = hashKey(traits.DedupKey)
+		if _, seen := firstWith(d, dedup); seen {
+			return Release(d, half.ID, fact.Repeated)
+		}
+	}
+	if err := d.NeedForRecords(len(half.Record) + fact.RecordOverhead + 2*parkRowSize + dedupRowSize); err != nil {
+		return err
+	}
+	if err := Release(d, half.ID, fact.Delivered); err != nil {
+		return err
+	}
+	schedule, _ := p.scheduleOf(&traits, d.Time()) // It was checked at the send, and a commit must not fail for good.
+	if landing := place(d, q, half.Record, schedule); keyed {
+		d.State.Dedups.Put(d.Batch, fact.Dedup{DedupKey: dedup, Expires: d.Time() + topic.DedupWindow, Landing: landing})
+	}
+	return nil
+}
+
+// IgnoreSettled passes over a park that was settled meanwhile, for work on many parks.
+func IgnoreSettled(err error) error {
+	if errors.Is(err, ErrSettled) {
+		return nil
+	}
+	return err
+}

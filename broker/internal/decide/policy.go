@@ -1,0 +1,38 @@
+// Package decide holds the broker's rules: given a request and the state, which facts follow.
+//
+// Everything that takes a Draft runs on the sequencer, so it never blocks or reads a body. A function that
+// returns an error has added no fact, except that it may have created a topic or a group on the way.
+package decide
+
+import (
+	"time"
+
+	"github.com/perigeemq/perigeemq/broker/internal/sequencer"
+)
+
+// Limits that keep the tables, which are in memory, bounded.
+const (
+	MaxTopics    = 50_000
+	MaxGroups    = 50_000
+	MaxQueues    = 1024 // Of one topic on one broker.
+	MaxStreams   = 256 << 10
+	MaxDedupKeys = 1_000_000
+	MaxLocks     = 1_000_000
+
+	maxAttributesSize = 4 << 10
+)
+
+// A Draft is the batch that decisions add their facts to.
+type Draft = sequencer.Draft
+
+// A Policy is the settings that decisions depend on.
+type Policy struct {
+	AutoCreateTopics bool
+	AutoCreateGroups bool
+	DefaultQueues    int32
+
+	DelayLevels        []time.Duration
+	MaxDelay           time.Duration
+	TransactionTimeout time.Duration
+	MaxParkedBytes     int64
+}

@@ -1,0 +1,90 @@
+package duty
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	"github.com/perigeemq/perigeemq/broker/internal/decide"
+	"github.com/perigeemq/perigeemq/broker/internal/fact"
+	"github.com/perigeemq/perigeemq/broker/internal/park"
+	"github.com/perigeemq/perigeemq/broker/internal/sequencer"
+	"github.com/perigeemq/perigeemq/remoting"
+	"github.com/perigeemq/perigeemq/remoting/record"
+)
+
+// rescanInterval is how often the halves that were passed over are looked at again, if no producer joins.
+const rescanInterval = time.Second
+
+// checkHalves walks on from where it stopped, so that halves which nobody can be asked about cost little.
+func (d *Duties) checkHalves(ctx context.Context) {
+	var (
+		from      park.Cursor
+		joins     uint64
+		rescanned time.Time
+	)
+	for Sleep(ctx, clockPoll) {
+		if d.Engine.State.Parks.Totals().Count[fact.ForDecision] == 0 {
+			continue
+		}
+		if now := d.Clients.ProducerJoins(); now != joins || time.Since(rescanned) > rescanInterval {
+			from, joins, rescanned = park.First(fact.ForDecision), now, time.Now()
+		}
+		for {
+			due, _, err := d.Engine.State.Parks.Scan(from, d.Now().UnixMilli(), pageSize)
+			if err == nil && len(due) > 0 {
+				from, err = park.CursorAt(due[len(due)-1]).Next(), d.check(ctx, due)
+			}
+			if d.complain(ctx, "check back on transactions", err); err != nil || len(due) < pageSize {
+				break
+			}
+		}
+	}
+}
+
+// check asks about each half, and counts only the questions that were really sent.
+func (d *Duties) check(ctx context.Context, due []fact.Park) error {
+	var changed []fact.Park
+	for _, p := range due {
+		if p.Checks >= d.MaxChecks || d.ask(ctx, p) {
+			changed = append(changed, p)
+		}
+	}
+	return sequencer.Each(ctx, d.Engine.Inbox, changed, func(draft *decide.Draft, p fact.Park) error {
+		return decide.IgnoreSettled(decide.Amend(draft, p.ID, func(p *fact.Park) {
+			if p.Checks < d.MaxChecks {
+				p.Checks, p.Due = p.Checks+1, draft.Time()+d.CheckInterval.Milliseconds()
+				return
+			}
+			p.Waiting = fact.ForOperator
+			d.sampled.Warn().Str("group", p.Group).Int64("position", p.ID).Int32("checks", p.Checks).
+				Msg("a transaction is still undecided after its last check-back; it is kept, and a decision still counts")
+		}))
+	})
+}
+
+func (d *Duties) ask(ctx context.Context, p fact.Park) (sent bool) {
+	producer := d.Clients.Producer(p.Group, p.ID/64+int64(p.Checks))
+	if producer == nil {
+		return false
+	}
+	half, err := decide.Load(d.Engine.State, p)
+	if err != nil {
+		d.complain(ctx, "read a half message", err)
+		return false
+	}
+	m := half.Record.Message()
+	if m.Position, m.StoreHost = p.ID, d.StoreHost; !m.StoreHost.Addr().IsValid() {
+		m.StoreHost = producer.LocalAddr()
+	}
+	m.Properties = half.Record.Properties().Without(record.PropertyCheckTimes).Append(record.PropertyCheckTimes, strconv.Itoa(int(p.Checks+1)))
+	key := string(decide.TraitsOf(m.Properties).UniqueKey)
+	return producer.Notify(remoting.Request{
+		Code: remoting.CodeCheckTransaction,
+		Header: &remoting.CheckTransactionHeader{
+			Position: p.ID, UniqueKey: key, TransactionID: key, MessageID: string(record.AppendOffsetID(nil, m.StoreHost, p.ID)),
+			BrokerName: d.BrokerName, Topic: string(m.Topic),
+		},
+		Body: record.Append(nil, &m),
+	})
+}

@@ -1,0 +1,206 @@
+package duty
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/perigeemq/perigeemq/broker/internal/decide"
+	"github.com/perigeemq/perigeemq/broker/internal/fact"
+	"github.com/perigeemq/perigeemq/remoting"
+	"github.com/perigeemq/perigeemq/store"
+)
+
+const retentionInterval = 250 * time.Millisecond
+
+// Retention says when the oldest file of the log goes.
+type Retention struct {
+	MaxAge time.Duration // After this it goes, consumed or not.
+	// Past either limit it goes if all its messages are consumed, or if DropUnconsumed allows.
+	MaxBytes       int64 // Zero: none.
+	CleanRatio     float64
+	DropUnconsumed bool
+}
+
+// A trimmer remembers what is costly to find out about the files.
+type trimmer struct {
+	*Duties
+	closed map[store.Mark]int64 // By a file's end: when it was filled, in Unix ms.
+	// No trim is worth its carry among the files up to futile. That is not worked out again before retry.
+	futile store.Mark
+	retry  time.Time
+}
+
+func (d *Duties) trimLog(ctx context.Context) {
+	t := trimmer{Duties: d, closed: map[store.Mark]int64{}}
+	defer d.Engine.SetOverfull(nil)
+	for Sleep(ctx, retentionInterval) {
+		for trimmed := true; trimmed && ctx.Err() == nil; {
+			var err error
+			trimmed, err = t.trimOne(ctx)
+			d.complain(ctx, "remove old files", err)
+		}
+		d.Engine.SetOverfull(t.overfull())
+	}
+}
+
+func (t *trimmer) size() int64 {
+	log := t.Engine.State.Store.Log()
+	return log.End().Position - log.Start().Position
+}
+
+// overfull tolerates the file that is being written, which cannot go.
+func (t *trimmer) overfull() error {
+	if t.MaxBytes == 0 || t.size() <= t.MaxBytes || len(t.Engine.State.Store.Log().Files()) < 2 {
+		return nil
+	}
+	return remoting.Errorf(remoting.DiskFull, "the log has reached maxCommitLogSize, %s, and its oldest messages are not consumed yet; "+
+		"let the consumers catch up, delete groups that are no longer used, or raise the limit", humanize.IBytes(uint64(t.MaxBytes)))
+}
+
+// pressed reports whether space is short.
+func (t *trimmer) pressed(ctx context.Context) bool {
+	if t.MaxBytes > 0 && t.size() > t.MaxBytes {
+		return true
+	}
+	if !t.Engine.Unlinked() { // The last trim has yet to show on the volume.
+		return false
+	}
+	space, err := t.Engine.State.Store.Space()
+	if err == nil && float64(space.Total-space.Free) >= t.CleanRatio*float64(space.Total) {
+		return true
+	}
+	tight := false
+	if t.Engine.OutOfRoom() {
+		_ = t.Engine.Inbox.Do(ctx, func(d *decide.Draft) error { // It fails only if there is no room at all.
+			tight = d.Tight()
+			return nil
+		})
+	}
+	return tight
+}
+
+// trimOne drops the first file if it may go, and if that is a step towards freeing at least twice what is carried.
+func (t *trimmer) trimOne(ctx context.Context) (trimmed bool, _ error) {
+	s := t.Engine.State
+	files, pressed := s.Store.Log().Files(), t.pressed(ctx)
+	var removable []store.File
+	for _, file := range files[:len(files)-1] {
+		may, err := t.mayGo(file, pressed)
+		if err != nil {
+			return false, err
+		}
+		if !may {
+			break
+		}
+		if removable = append(removable, file); worthIt(removable, s.LiveBytes()) {
+			return true, t.trim(ctx, removable[0].End)
+		}
+	}
+	if len(removable) == 0 {
+		return false, nil
+	}
+	last := removable[len(removable)-1].End
+	if last == t.futile && t.Now().Before(t.retry) {
+		return false, nil
+	}
+	// Not all that is alive may lie in these files, so count what does.
+	carried, err := t.carriedBefore(last.Position)
+	if err != nil {
+		return false, err
+	}
+	if !worthIt(removable, carried) {
+		t.futile, t.retry = last, t.Now().Add(sweepInterval)
+		return false, nil
+	}
+	return true, t.trim(ctx, removable[0].End)
+}
+
+func worthIt(files []store.File, carried int64) bool {
+	return 2*carried <= files[len(files)-1].End.Position-files[0].Start.Position
+}
+
+func (t *trimmer) mayGo(file store.File, pressed bool) (bool, error) {
+	if file.End.Position > t.Engine.State.Position() || file.End == file.Start {
+		return false, nil
+	}
+	closed, err := t.closedAt(file.End)
+	switch {
+	case err != nil:
+		return false, err
+	case t.Now().UnixMilli()-closed > t.MaxAge.Milliseconds():
+		return true, nil
+	case !pressed:
+		return false, nil
+	case t.DropUnconsumed:
+		return true, nil
+	}
+	return t.consumedBefore(file.End.Position)
+}
+
+// closedAt returns a time that nothing before a mark is newer than.
+func (t *trimmer) closedAt(end store.Mark) (int64, error) {
+	if closed, known := t.closed[end]; known {
+		return closed, nil
+	}
+	log := t.Engine.State.Store.Log()
+	for index := end.Index; index <= log.End().Index; index++ {
+		entries, err := log.Entries(index, index+1, 0)
+		if errors.Is(err, store.ErrCorrupt) {
+			continue // Damage must not keep its own file from expiring.
+		}
+		if err != nil {
+			return 0, err
+		}
+		if closed, timed := fact.Time(entries[0]); timed {
+			maps.DeleteFunc(t.closed, func(mark store.Mark, _ int64) bool { return mark.Index <= log.Start().Index })
+			t.closed[end] = closed
+			return closed, nil
+		}
+	}
+	return t.Engine.State.Time(), nil
+}
+
+// consumedBefore reports whether every message before a position is done with. In a topic that no group reads, none is.
+func (t *trimmer) consumedBefore(position int64) (bool, error) {
+	s := t.Engine.State
+	c, readers := takeCensus(s), map[int64]map[int64]bool{}
+	for _, o := range s.Offsets.Select(func(o fact.Offset) bool { return !c.gone(o.GroupQueue) }) {
+		if readers[o.Topic] == nil {
+			readers[o.Topic] = map[int64]bool{}
+		}
+		readers[o.Topic][o.Group] = true
+	}
+	for _, id := range s.Store.Queues() {
+		q := fact.Queue{Topic: id.Topic, Number: id.Queue}
+		first, _ := s.Store.Bounds(id)
+		kept, err := s.Store.OffsetAtPosition(id, position)
+		if err != nil {
+			return false, err
+		}
+		if kept <= first || c.topicGone(q.Topic) || t.allCleared(q, first, kept) {
+			continue
+		}
+		if len(readers[q.Topic]) == 0 {
+			return false, nil
+		}
+		for group := range readers[q.Topic] {
+			if o, _ := s.Offsets.Get(fact.GroupQueue{Group: group, Queue: q}); o.Next < kept {
+				return false, nil
+			}
+		}
+	}
+	return true, nil
+}
+
+func (t *trimmer) allCleared(q fact.Queue, from, to int64) bool {
+	for offset := from; offset < to; offset++ {
+		if marks, _ := t.Engine.State.Cleared.Get(fact.SpanOf(q, offset)); !marks.Has(offset) {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,119 @@
+package duty
+
+import (
+	"context"
+
+	"github.com/perigeemq/perigeemq/broker/internal/decide"
+	"github.com/perigeemq/perigeemq/broker/internal/fact"
+	"github.com/perigeemq/perigeemq/broker/internal/replica"
+	"github.com/perigeemq/perigeemq/broker/internal/sequencer"
+	"github.com/perigeemq/perigeemq/broker/internal/state"
+	"github.com/perigeemq/perigeemq/store"
+)
+
+// trim states again all that is alive only before cut, and then makes the log start there.
+// So the log that is kept is always enough to rebuild a broker.
+func (d *Duties) trim(ctx context.Context, cut store.Mark) error {
+	for _, carry := range []func(context.Context, store.Mark) error{d.stateQueueStarts, d.carryRows, d.carryParks, d.carryMembers} {
+		if err := carry(ctx, cut); err != nil {
+			return err
+		}
+	}
+	err := d.Engine.Inbox.Do(ctx, func(draft *decide.Draft) error {
+		if ctx.Err() == nil { // Another leader may have stated other starts since.
+			draft.State.Trim.Put(draft.Batch, fact.Trim(cut))
+		}
+		return ctx.Err()
+	})
+	if err == nil {
+		d.Logger.Info().Int64("position", cut.Position).Msg("removed the oldest file of the log")
+	}
+	return err
+}
+
+func (d *Duties) stateQueueStarts(ctx context.Context, cut store.Mark) error {
+	s := d.Engine.State
+	var starts []fact.QueueStart
+	for _, id := range s.Store.Queues() {
+		first, err := s.Store.OffsetAtPosition(id, cut.Position)
+		if err != nil {
+			return err
+		}
+		start := fact.QueueStart{Queue: fact.Queue{Topic: id.Topic, Number: id.Queue}, First: first}
+		if stated, _ := s.QueueStarts.Get(start.Queue); stated.First != first {
+			starts = append(starts, start)
+		}
+	}
+	return sequencer.Each(ctx, d.Engine.Inbox, starts, func(draft *decide.Draft, start fact.QueueStart) error {
+		err := draft.Need(fact.RowSize)
+		if err == nil {
+			s.QueueStarts.Put(draft.Batch, start)
+		}
+		return err
+	})
+}
+
+func (d *Duties) carryRows(ctx context.Context, cut store.Mark) error {
+	return sequencer.Each(ctx, d.Engine.Inbox, d.Engine.State.Stale(cut.Position), func(draft *decide.Draft, carry state.Carry) error {
+		return carry(draft.Batch, draft.Need)
+	})
+}
+
+// HoldCarries keeps every park's record where it is, until release is called.
+func (d *Duties) HoldCarries() (release func()) {
+	d.carrying.RLock()
+	return d.carrying.RUnlock
+}
+
+func (d *Duties) carryParks(ctx context.Context, cut store.Mark) error {
+	for {
+		parks, err := d.Engine.State.Parks.Between(0, cut.Position, pageSize)
+		if err != nil || len(parks) == 0 {
+			return err
+		}
+		loaded, err := d.load(parks)
+		if err != nil {
+			return err
+		}
+		d.carrying.Lock()
+		err = sequencer.Each(ctx, d.Engine.Inbox, loaded, func(draft *decide.Draft, p decide.Parked) error {
+			return decide.IgnoreSettled(decide.Carry(draft, p, cut.Position))
+		})
+		d.carrying.Unlock()
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (d *Duties) carryMembers(ctx context.Context, cut store.Mark) error {
+	for stated := false; ; {
+		err := d.Engine.Call(func(r *replica.Replica) error {
+			if stated = r.Members().Logged && r.Members().Index > cut.Index; stated || r.ChangingMembers() {
+				return nil
+			}
+			return r.RestateMembers()
+		})
+		if err != nil || stated {
+			return err
+		}
+		if !Sleep(ctx, clockPoll/5) {
+			return ctx.Err()
+		}
+	}
+}
+
+// carriedBefore is about how much a trim at a position would write again.
+func (d *Duties) carriedBefore(position int64) (bytes int64, _ error) {
+	s := d.Engine.State
+	bytes = int64(len(s.Stale(position))) * state.TypicalRow
+	for from := int64(0); ; {
+		parks, err := s.Parks.Between(from, position, 16*pageSize)
+		if err != nil || len(parks) == 0 {
+			return bytes, err
+		}
+		for _, p := range parks {
+			bytes, from = bytes+int64(p.Size)+state.TypicalRow, p.Position+1
+		}
+	}
+}

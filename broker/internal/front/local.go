@@ -1,0 +1,115 @@
+package front
+
+import (
+	"strconv"
+
+	"github.com/perigeemq/perigeemq/broker/internal/fact"
+	"github.com/perigeemq/perigeemq/broker/internal/leader"
+	"github.com/perigeemq/perigeemq/broker/internal/replica"
+	"github.com/perigeemq/perigeemq/remoting"
+	"github.com/perigeemq/perigeemq/remoting/daemon"
+	"github.com/perigeemq/perigeemq/remoting/server"
+)
+
+// serveLocally answers a request about this replica, and reports whether it was one.
+func (f *Front) serveLocally(conn *server.Conn, r *server.Request) bool {
+	switch r.Code {
+	case remoting.CodeBrokerConfig:
+		r.Reply(remoting.StatusSuccess, &remoting.ConfigVersionHeader{Version: daemon.Version()}, []byte(f.config.Settings))
+	case remoting.CodeRuntimeInfo:
+		r.ReplyBody(nil, f.runtimeInfo())
+	case remoting.CodeReplicaReport:
+		conn.WillBlock()
+		if report, err := f.report(); err != nil {
+			r.Fail(err)
+		} else {
+			r.ReplyBody(nil, report)
+		}
+	case remoting.CodeForceReplica:
+		conn.WillBlock()
+		if err := f.force(r); err != nil {
+			r.Fail(leader.ReplicaError(err))
+		} else {
+			r.Reply(remoting.StatusSuccess, nil, nil)
+		}
+	default:
+		return false
+	}
+	return true
+}
+
+func (f *Front) runtimeInfo() remoting.RuntimeInfo {
+	s, regime := f.engine.State, f.regime.Load()
+	parked := s.Parks.Totals()
+	var figures leader.Figures
+	if regime.service != nil {
+		figures = regime.service.Figures()
+	}
+	table := map[string]string{"brokerVersionDesc": "PerigeeMQ " + daemon.Version(), "brokerActive": strconv.FormatBool(regime.Leading)}
+	for key, value := range map[string]int64{
+		"bootTimestamp":      f.started.UnixMilli(),
+		"commitLogMinOffset": s.Store.Log().Start().Position,
+		"commitLogMaxOffset": s.Position(),
+		"pendingHalves":      parked.Count[fact.ForDecision],
+		"exhaustedHalves":    parked.Count[fact.ForOperator],
+		"pendingTimers":      parked.Count[fact.ForTime],
+		"parkedBytes":        parked.Bytes,
+		"trackedProducers":   int64(s.Producers.Len()),
+		"dedupKeys":          int64(s.Dedups.Len()),
+		"lateDecisions":      figures.LateDecisions,
+		"groupConflicts":     figures.GroupConflicts,
+	} {
+		table[key] = strconv.FormatInt(value, 10)
+	}
+	if space, err := s.Store.Space(); err == nil {
+		table["commitLogDiskRatio"] = strconv.FormatFloat(1-float64(space.Free)/float64(max(space.Total, 1)), 'f', 4, 64)
+	}
+	return remoting.RuntimeInfo{Table: table}
+}
+
+func (f *Front) report() (remoting.ReplicaReport, error) {
+	report := remoting.ReplicaReport{BrokerName: f.config.Leader.BrokerName, Self: f.config.Self}
+	err := f.engine.Call(func(r *replica.Replica) error {
+		own := r.Status()
+		leading, _ := r.Leader()
+		report.Leader, report.GroupID = leading.Name, own.Members.Group
+		self, member := own.Members.Find(own.Name)
+		self.Name, self.Address = own.Name, own.Address
+		for _, p := range append([]replica.Peer{{Member: self, Heard: true, Status: own, InSync: leading.Name == own.Name}}, r.Peers()...) {
+			report.Replicas = append(report.Replicas, stateOf(p, leading.Name))
+		}
+		if !member {
+			report.Replicas[0].Role = remoting.RoleOutside
+		}
+		return nil
+	})
+	return report, err
+}
+
+func stateOf(p replica.Peer, leading string) remoting.ReplicaState {
+	role := remoting.RoleFollower
+	if p.Name == leading {
+		role = remoting.RoleLeader
+	} else if p.Learner {
+		role = remoting.RoleLearner
+	}
+	return remoting.ReplicaState{
+		Name: p.Name, PeerAddress: p.Address, BrokerID: p.Number, Role: role, Reachable: p.Heard, InSync: p.InSync,
+		Term: p.Status.Term, LastIndex: p.Status.End.Index, LogEnd: p.Status.End.Position, Applied: p.Status.Applied.Position,
+		FreeBytes: p.Status.Free, InDoubt: p.Status.Doubt, Unfit: p.Status.Unfit,
+	}
+}
+
+func (f *Front) force(r *server.Request) error {
+	var request remoting.ForceRequest
+	if err := r.DecodeBody(&request); err != nil {
+		return err
+	}
+	if request.Name != f.config.Self {
+		return remoting.Errorf(remoting.Invalid, "this is replica %s, not %.64q", f.config.Self, request.Name)
+	}
+	if request.DryRun {
+		return f.engine.Call((*replica.Replica).CheckForce)
+	}
+	return f.engine.Call((*replica.Replica).Force)
+}

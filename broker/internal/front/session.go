@@ -1,0 +1,205 @@
+package front
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/perigeemq/perigeemq/broker/internal/leader"
+	"github.com/perigeemq/perigeemq/remoting"
+	"github.com/perigeemq/perigeemq/remoting/server"
+)
+
+const (
+	redialPause  = 50 * time.Millisecond
+	drainTimeout = 2 * time.Second
+)
+
+var errNoMajority = remoting.Errorf(remoting.NoMajority, "the broker group has no leader, since no majority of its replicas can reach each other; "+
+	"see `mqadmin replica ls`")
+
+// A backend serves a connection for as long as one leader does.
+type backend interface {
+	Handle(*server.Request)
+	Close()
+}
+
+// A session outlives its backends. The SDK is cut off when one ends, which makes it look for the new leader.
+// A stock client would not, so its session moves on to the next backend.
+type session struct {
+	front   *Front
+	conn    *server.Conn
+	relayed bool
+
+	// Only Handle uses these.
+	waitingSince time.Time
+	usedByStock  bool
+
+	mu        sync.Mutex
+	backend   backend
+	alive     context.Context // The backend's.
+	unwatch   func() bool
+	heartbeat *remoting.Frame // A stock client's last, for the next backend.
+	closed    bool
+}
+
+func (f *Front) newSession(conn *server.Conn, relayed bool) *session {
+	s := &session{front: f, conn: conn, relayed: relayed}
+	conn.OnStrayResponse(s.passReply)
+	return s
+}
+
+func (s *session) Handle(r *server.Request) {
+	if s.front.serveLocally(s.conn, r) {
+		return
+	}
+	for {
+		regime := s.front.regime.Load()
+		served, err := s.serve(regime, r)
+		if err == nil && !served {
+			err = s.await(regime)
+		}
+		if err != nil {
+			leader.AnswerTo(r).Fail(err)
+		}
+		if served || err != nil {
+			return
+		}
+	}
+}
+
+func (s *session) serve(regime *regime, r *server.Request) (served bool, _ error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.backend == nil || s.alive.Err() != nil {
+		s.conn.WillBlock()
+		if err := s.bind(regime); err != nil || s.backend == nil {
+			return false, err
+		}
+		s.waitingSince = time.Time{}
+	}
+	if r.Encoding != remoting.Msgpack {
+		s.noteStock(r)
+	}
+	s.backend.Handle(r)
+	return true, nil
+}
+
+func (s *session) noteStock(r *server.Request) {
+	switch r.Code {
+	case remoting.CodeHeartbeat:
+		s.heartbeat = r.Clone()
+	case remoting.CodeUnregister:
+		s.heartbeat = nil
+	case remoting.CodeSend, remoting.CodeSendV2, remoting.CodeSendBatch, remoting.CodePull, remoting.CodeLitePull:
+		if !s.usedByStock && !s.relayed {
+			s.usedByStock = true
+			s.front.stockUsers.Add(1)
+		}
+	}
+}
+
+// await waits a little for a leader, or says that it has been too long.
+func (s *session) await(regime *regime) error {
+	if s.waitingSince.IsZero() {
+		s.waitingSince = time.Now()
+	}
+	if time.Since(s.waitingSince) > s.front.config.Patience {
+		return errNoMajority
+	}
+	select {
+	case <-regime.over.Done():
+	case <-time.After(redialPause):
+	case <-s.conn.Draining():
+		return leader.ErrNotLeader
+	}
+	return nil
+}
+
+// bind replaces the backend, or leaves the session without one if there is no leader to be had.
+func (s *session) bind(regime *regime) error {
+	s.unbind()
+	switch {
+	case regime.Context.Err() != nil:
+		return nil
+	case regime.Failure != nil:
+		return regime.Failure
+	case regime.Leading:
+		s.backend, s.alive = regime.service.Open(s.conn), regime.Context
+	case regime.Leader.Name == "":
+		return nil
+	case s.relayed:
+		return leader.ErrNotLeader // One hop only.
+	default:
+		relay, err := s.front.dialRelay(regime, s.conn)
+		if err != nil {
+			s.front.config.Leader.Logger.Debug().Err(err).Msg("cannot relay a client to the leader")
+			return nil
+		}
+		s.backend, s.alive = relay, relay.ctx
+	}
+	s.unwatch = context.AfterFunc(s.alive, s.backendEnded)
+	if s.heartbeat != nil {
+		s.backend.Handle(&server.Request{Frame: s.heartbeat})
+	}
+	return nil
+}
+
+func (s *session) unbind() {
+	if s.backend != nil {
+		s.unwatch()
+		s.backend.Close()
+		s.backend = nil
+	}
+}
+
+// backendEnded introduces a stock client to the next leader at once, since its own next heartbeat may be 30 s away.
+func (s *session) backendEnded() {
+	if s.conn.Encoding() == remoting.Msgpack && !s.relayed {
+		s.conn.Drain(drainTimeout)
+		return
+	}
+	for regime := s.front.regime.Load(); ; regime = s.front.regime.Load() {
+		select {
+		case <-regime.over.Done():
+		case <-time.After(redialPause):
+		case <-s.conn.Draining():
+			return
+		}
+		if s.rebind() {
+			return
+		}
+	}
+}
+
+func (s *session) rebind() (done bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.closed || (s.backend != nil && s.alive.Err() == nil):
+		return true
+	case s.heartbeat == nil:
+		s.unbind()
+		return true
+	}
+	return s.bind(s.front.regime.Load()) != nil || s.backend != nil
+}
+
+// passReply takes a client's answer to a request that the leader made through this replica.
+func (s *session) passReply(reply *remoting.Frame) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if relay, ok := s.backend.(*relay); ok {
+		relay.write(reply.Raw())
+	}
+}
+
+func (s *session) Closed() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closed = true
+	s.unbind()
+	if s.usedByStock {
+		s.front.stockUsers.Add(-1)
+	}
+}

@@ -1,0 +1,154 @@
+package leader
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/perigeemq/perigeemq/broker/internal/decide"
+	"github.com/perigeemq/perigeemq/broker/internal/fact"
+	"github.com/perigeemq/perigeemq/remoting"
+	"github.com/perigeemq/perigeemq/remoting/server"
+)
+
+func (s *Session) changeGroup(r *server.Request, name, verb string, change func(*decide.Draft) error) error {
+	if err := remoting.ValidateGroup(name); err != nil {
+		return err
+	}
+	answer := AnswerTo(r)
+	s.submit(change, func(err error) {
+		if err == nil {
+			s.Logger.Info().Str("group", name).Stringer("client", s.conn.RemoteAddr()).Msg("group " + verb)
+		}
+		answer.finish(err)
+	})
+	return nil
+}
+
+func (s *Session) upsertGroup(r *server.Request) error {
+	var config remoting.GroupConfig
+	if err := r.DecodeBody(&config); err != nil {
+		return err
+	}
+	return s.changeGroup(r, config.Name, "set", func(d *decide.Draft) error { return s.Policy.UpsertGroup(d, config) })
+}
+
+func (s *Session) deleteGroup(r *server.Request) error {
+	var h remoting.DeleteGroupHeader
+	if err := r.DecodeHeader(&h); err != nil {
+		return err
+	}
+	return s.changeGroup(r, h.Group, "deleted", func(d *decide.Draft) error {
+		decide.DeleteGroup(d, h.Group)
+		return nil
+	})
+}
+
+func (s *Session) listGroups(r *server.Request) error {
+	return replyApart(s, r, func() (configs remoting.GroupConfigs, _ error) {
+		configs.Version.Timestamp = s.state.Time()
+		for _, g := range s.state.Groups.Select(nil) {
+			configs.Groups = append(configs.Groups, decide.ConfigOf(g))
+		}
+		return configs, nil
+	})
+}
+
+func (s *Session) consumeStats(r *server.Request) error {
+	var h remoting.ConsumeStatsHeader
+	if err := r.DecodeHeader(&h); err != nil {
+		return err
+	}
+	return replyApart(s, r, func() (stats remoting.ConsumeStats, _ error) {
+		s.SaveRidingCommits()
+		group, known := s.state.Groups.Get(h.Group)
+		if !known {
+			return stats, nil
+		}
+		names := strings.FieldsFunc(h.Topic+";"+h.Topics, func(r rune) bool { return r == ';' })
+		if len(names) == 0 {
+			names = s.topicsOf(group)
+		}
+		slices.Sort(names)
+		for _, name := range slices.Compact(names) {
+			topic, _ := s.state.Topics.Get(name)
+			for number := range topic.Queues() {
+				q := topic.Queue(number)
+				o, _ := s.state.Offsets.Get(fact.GroupQueue{Group: group.ID, Queue: q})
+				_, end := s.store.Bounds(q.ID())
+				stats.Queues = append(stats.Queues, remoting.QueueProgress{
+					Queue: s.named(name, number), BrokerOffset: end, ConsumerOffset: o.Next, PullOffset: o.Next, LastTimestamp: s.storeTime(q, o.Next-1),
+				})
+			}
+		}
+		return stats, nil
+	})
+}
+
+// topicsOf names, perhaps twice, the topics that a group has read or wants to.
+func (s *Service) topicsOf(group fact.Group) []string {
+	names, topics := []string{remoting.RetryTopic(group.Name)}, s.state.TopicsByID()
+	for _, o := range s.state.Offsets.Select(func(o fact.Offset) bool { return o.Group == group.ID }) {
+		names = append(names, topics[o.Topic].Name)
+	}
+	for _, m := range s.clients.Members(group.Name) {
+		if !m.Broadcasts() {
+			names = slices.AppendSeq(names, maps.Keys(m.Subscriptions))
+		}
+	}
+	return names
+}
+
+func (s *Session) consumerConnections(r *server.Request) error {
+	var h remoting.GroupHeader
+	if err := r.DecodeHeader(&h); err != nil {
+		return err
+	}
+	members := s.clients.Distinct(h.Group)
+	if len(members) == 0 {
+		return offline(h.Group)
+	}
+	newest := members[len(members)-1]
+	body := remoting.ConsumerConnections{
+		Subscriptions: newest.Listed(), ConsumeType: newest.ConsumeType, MessageModel: newest.Model, ConsumeFrom: newest.ConsumeFrom,
+	}
+	for _, m := range members {
+		body.Connections = append(body.Connections, m.Connection)
+	}
+	r.ReplyBody(nil, body)
+	return nil
+}
+
+func (s *Session) producerConnections(r *server.Request) error {
+	var h remoting.ProducerGroupHeader
+	if err := r.DecodeHeader(&h); err != nil {
+		return err
+	}
+	connections := s.clients.Producers(h.Group)
+	if len(connections) == 0 {
+		return offline(h.Group).WithStatus(remoting.StatusSystemError)
+	}
+	r.ReplyBody(nil, remoting.ProducerConnections{Connections: connections})
+	return nil
+}
+
+func (s *Session) groupReport(r *server.Request) error {
+	var h remoting.GroupHeader
+	if err := r.DecodeHeader(&h); err != nil {
+		return err
+	}
+	return replyApart(s, r, func() (remoting.GroupReport, error) {
+		report := remoting.GroupReport{Conflicts: s.clients.Conflicts(h.Group)}
+		for _, m := range s.clients.Distinct(h.Group) {
+			report.Members = append(report.Members, remoting.GroupMember{Connection: m.Connection, MessageModel: m.Model, Subscriptions: m.Listed()})
+		}
+		group, _ := s.state.Groups.Get(h.Group)
+		topics := s.state.TopicsByID()
+		for _, lock := range s.state.Locks.Select(func(l fact.Lock) bool { return l.Group == group.ID }) {
+			if topic, alive := topics[lock.Topic]; alive {
+				report.Locks = append(report.Locks, remoting.QueueLock{Queue: s.named(topic.Name, lock.Number), ClientID: lock.Owner})
+			}
+		}
+		return report, nil
+	})
+}

@@ -1,0 +1,165 @@
+package leader
+
+import (
+	"crypto/rand"
+	"encoding/hex"
+	"strings"
+	"sync"
+
+	"github.com/perigeemq/perigeemq/broker/internal/decide"
+	"github.com/perigeemq/perigeemq/broker/internal/sequencer"
+	"github.com/perigeemq/perigeemq/remoting"
+	"github.com/perigeemq/perigeemq/remoting/record"
+	"github.com/perigeemq/perigeemq/remoting/server"
+)
+
+const (
+	// batchSlack lets a batch of one message of the largest size through.
+	batchSlack = 64 << 10
+	// maxProperties leaves room for what the broker adds when a message is retried or checked.
+	maxProperties = record.MaxPropertiesSize - 512
+	// sendOverhead is about the memory that a send holds beside its records.
+	sendOverhead = 256
+)
+
+// A sendCommand takes one send through the sequencer. It is pooled, so that a send allocates nothing.
+type sendCommand struct {
+	decide.Send
+	session   *Session
+	answer    Answer
+	wait      sequencer.Wait
+	stock     bool
+	uniqueKey []byte // Of a stock client's single message.
+	scratch   []byte
+}
+
+var sendCommands = sync.Pool{New: func() any { return new(sendCommand) }}
+
+func (c *sendCommand) Size() int                    { return c.Send.Size() + sendOverhead }
+func (c *sendCommand) Wait() sequencer.Wait         { return c.wait }
+func (c *sendCommand) Decide(d *decide.Draft) error { return c.Store(&c.session.Policy, d) }
+
+func (c *sendCommand) Done(err error) {
+	switch {
+	case err != nil:
+		c.answer.Fail(err)
+	case c.stock:
+		c.acknowledgeSend()
+	default:
+		c.acknowledgeProduce()
+	}
+	c.recycle()
+}
+
+func (c *sendCommand) recycle() {
+	c.Reset()
+	*c = sendCommand{Send: c.Send, uniqueKey: c.uniqueKey[:0], scratch: c.scratch[:0]}
+	sendCommands.Put(c)
+}
+
+// A sendCache spares a connection the work that is the same for each of its sends.
+type sendCache struct {
+	topic          string // Known to be a legal name.
+	group, replyTo string // Known to the registry.
+}
+
+// beginSend returns a command for the request, or says what is wrong with its topic or size.
+func (s *Session) beginSend(r *server.Request, topic []byte, createQueues int32, batch bool) (*sendCommand, error) {
+	if s.sending.topic != string(topic) || len(topic) == 0 {
+		if err := remoting.ValidateTopic(topic); err != nil {
+			return nil, err
+		}
+		if string(topic) == remoting.DefaultTopic {
+			return nil, remoting.Errorf(remoting.Forbidden, "topic %s is the template for new topics, and takes no messages", topic)
+		}
+		s.sending.topic = string(topic)
+	}
+	if batch && len(r.Body) > s.MaxMessageSize+batchSlack {
+		return nil, remoting.Errorf(remoting.TooLarge, "the batch has %d bytes; the limit is %d (maxMessageSize)", len(r.Body), s.MaxMessageSize)
+	}
+	c := sendCommands.Get().(*sendCommand)
+	c.session, c.answer, c.wait, c.Topic = s, AnswerTo(r), sequencer.Held, s.sending.topic
+	if s.Policy.AutoCreateTopics {
+		c.Create = min(createQueues, s.Policy.DefaultQueues)
+	}
+	return c, nil
+}
+
+// finishSend submits the command, unless building it failed.
+func (s *Session) finishSend(c *sendCommand, err error) error {
+	if err == nil && c.Len() == 0 {
+		err = illegal(remoting.Invalid, "the batch is empty")
+	}
+	if err != nil {
+		c.recycle()
+		return err
+	}
+	s.inbox.Submit(s.ctx, c, s.willBlock)
+	return nil
+}
+
+// addBatch adds each entry of the request's body, with the rest of its fields from m.
+func (c *sendCommand) addBatch(r *server.Request, m *record.Message) error {
+	c.Grow(len(r.Body) + len(r.Body)/4)
+	for entry, err := range record.BatchEntries(r.Body) {
+		if err == nil {
+			m.Flag, m.SysFlag, m.Properties, m.Body = entry.Flag, entry.SysFlag, entry.Properties, entry.Body
+			_, err = c.add(r, m)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// add checks a message and adds it. It returns the message's unique key.
+func (c *sendCommand) add(r *server.Request, m *record.Message) (uniqueKey []byte, _ error) {
+	s, properties := c.session, record.Properties(m.Properties)
+	switch {
+	case len(m.Body) == 0:
+		return nil, illegal(remoting.Invalid, "the message has no body")
+	case len(m.Body) > s.MaxMessageSize:
+		return nil, remoting.Errorf(remoting.TooLarge, "the message has %d bytes; the limit is %d (maxMessageSize)", len(m.Body), s.MaxMessageSize)
+	case len(properties) > maxProperties && !strings.HasPrefix(c.Topic, remoting.RetryPrefix):
+		return nil, remoting.Errorf(remoting.TooLarge, "the message's properties take %d bytes; the limit is %d", len(properties), maxProperties)
+	}
+	if err := properties.Validate(); err != nil {
+		return nil, err
+	}
+	traits := decide.TraitsOf(properties)
+	var now int64
+	if traits.Half || traits.Timed() || len(traits.ReplyTo) > 0 {
+		now = s.Now().UnixMilli()
+		if m.Properties = s.complete(r, properties, &traits); len(m.Properties) > record.MaxPropertiesSize {
+			return nil, record.Properties(m.Properties).Validate()
+		}
+	}
+	if traits.Half {
+		c.wait, c.Lax = sequencer.Held, false
+	}
+	m.SysFlag &= record.FlagCompressed | record.FlagMultiTags | record.CodecMask
+	return traits.UniqueKey, c.Add(&s.Policy, m, &traits, now)
+}
+
+// complete adds what a half, a timer or a request needs, and notes that the connection may be called back.
+func (s *Session) complete(r *server.Request, properties record.Properties, traits *decide.Traits) record.Properties {
+	if len(traits.UniqueKey) == 0 {
+		var random [16]byte
+		_, _ = rand.Read(random[:]) // It never fails.
+		traits.UniqueKey = []byte(strings.ToUpper(hex.EncodeToString(random[:])))
+		properties = properties.Without(record.PropertyUniqueKey).AppendBytes(record.PropertyUniqueKey, traits.UniqueKey)
+	}
+	if traits.Half && s.sending.group != string(traits.Group) {
+		s.sending.group = string(traits.Group)
+		s.clients.Produces(s.conn, r.Frame, s.sending.group, "")
+	}
+	if len(traits.ReplyTo) > 0 {
+		properties = properties.Without(record.PropertyCluster).Append(record.PropertyCluster, s.ClusterName)
+		if s.sending.replyTo != string(traits.ReplyTo) {
+			s.sending.replyTo = string(traits.ReplyTo)
+			s.clients.Produces(s.conn, r.Frame, "", s.sending.replyTo)
+		}
+	}
+	return properties
+}

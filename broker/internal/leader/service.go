@@ -1,0 +1,133 @@
+// Package leader answers clients while this replica leads. A [Service] lasts for one leadership, and with it
+// all that is known only in memory: who is connected, leases, and commits that ride on pulls.
+package leader
+
+import (
+	"context"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/perigeemq/perigeemq/broker/internal/clients"
+	"github.com/perigeemq/perigeemq/broker/internal/decide"
+	"github.com/perigeemq/perigeemq/broker/internal/duty"
+	"github.com/perigeemq/perigeemq/broker/internal/engine"
+	"github.com/perigeemq/perigeemq/broker/internal/fact"
+	"github.com/perigeemq/perigeemq/broker/internal/sequencer"
+	"github.com/perigeemq/perigeemq/broker/internal/state"
+	"github.com/perigeemq/perigeemq/store"
+)
+
+// maxTasks bounds the requests that run apart from their connections. Nearly all are held pulls.
+const maxTasks = 200_000
+
+// Config is what every leadership of a broker shares.
+type Config struct {
+	ClusterName, BrokerName string
+	// StoreHost is the address in records and message ids. If it has no IP, each client gets the one that it dialled.
+	StoreHost      netip.AddrPort
+	MaxMessageSize int
+	Policy         decide.Policy
+	Duties         duty.Config
+
+	// Announce returns once the NameServers that can be reached know the current topics.
+	Announce func(context.Context)
+	Now      func() time.Time
+	Logger   zerolog.Logger
+}
+
+// A Service serves one leadership.
+type Service struct {
+	*Config
+	ctx    context.Context
+	engine *engine.Engine
+	inbox  *sequencer.Inbox
+	state  *state.State
+	store  *store.Store
+
+	clients *clients.Registry
+	leases  *decide.Leases
+	riding  ridingCommits
+	duties  *duty.Duties
+
+	sessions      atomic.Uint64
+	lateDecisions atomic.Int64
+
+	tasks   atomic.Int64
+	mu      sync.RWMutex // Keeps tasks from starting once Wait has begun.
+	stopped bool
+	wg      sync.WaitGroup
+}
+
+// Start begins a leadership's work, which ends with ctx.
+func Start(ctx context.Context, config *Config, e *engine.Engine) *Service {
+	s := &Service{
+		Config: config, ctx: ctx, engine: e, inbox: e.Inbox, state: e.State, store: e.State.Store,
+		clients: clients.New(config.Logger), leases: decide.NewLeases(),
+	}
+	s.duties = &duty.Duties{
+		Config: config.Duties, Engine: e, Clients: s.clients, Leases: s.leases,
+		BrokerName: config.BrokerName, StoreHost: config.StoreHost, Now: config.Now, Logger: config.Logger,
+	}
+	s.wg.Go(func() { s.duties.Run(ctx) })
+	s.wg.Go(s.ridingLoop)
+	return s
+}
+
+// Wait returns once the leadership is over and its goroutines have ended.
+func (s *Service) Wait() {
+	<-s.ctx.Done()
+	s.mu.Lock()
+	s.stopped = true
+	s.mu.Unlock()
+	s.wg.Wait()
+}
+
+// spawn runs task in the background, unless there are too many or the leadership is over.
+func (s *Service) spawn(task func()) error {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if s.stopped {
+		return ErrNotLeader
+	}
+	if s.tasks.Add(1) > maxTasks {
+		s.tasks.Add(-1)
+		return errBusy
+	}
+	s.wg.Go(func() {
+		defer s.tasks.Add(-1)
+		task()
+	})
+	return nil
+}
+
+// confirm returns once a majority has confirmed this leadership, and all that was proposed before is applied.
+func (s *Service) confirm() error {
+	return s.inbox.Do(s.ctx, func(*decide.Draft) error { return nil })
+}
+
+func (s *Service) topic(name string) (fact.Topic, error) {
+	if t, ok := s.state.Topics.Get(name); ok {
+		return t, nil
+	}
+	return fact.Topic{}, decide.NoTopic(name)
+}
+
+func (s *Service) queue(topic string, number int32) (fact.Queue, error) {
+	t, err := s.topic(topic)
+	if err != nil {
+		return fact.Queue{}, err
+	}
+	return decide.QueueOf(t, number)
+}
+
+// Figures are what only the leader counts.
+type Figures struct{ LateDecisions, GroupConflicts int64 }
+
+// Figures returns those of this leadership.
+func (s *Service) Figures() Figures {
+	return Figures{LateDecisions: s.lateDecisions.Load(), GroupConflicts: int64(s.clients.Conflicted())}
+}

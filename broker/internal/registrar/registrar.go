@@ -1,0 +1,210 @@
+// Package registrar keeps every NameServer told of this replica: its address, its role and, while it leads, its topics.
+package registrar
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/perigeemq/perigeemq/broker/internal/engine"
+	"github.com/perigeemq/perigeemq/broker/internal/state"
+	"github.com/perigeemq/perigeemq/remoting"
+)
+
+const (
+	interval        = 30 * time.Second
+	retryPause      = 250 * time.Millisecond
+	callTimeout     = 3 * time.Second
+	announceTimeout = time.Second
+)
+
+// Config describes a [Registrar].
+type Config struct {
+	NameServers []string
+	// Self has the cluster, broker name, replica id and address, and the broker id to use before the replica has joined a group.
+	Self remoting.Registration
+	// BuiltIn topics have a route but no queues.
+	BuiltIn []remoting.RegisteredTopic
+	Logger  zerolog.Logger
+}
+
+// A Registrar has a goroutine for each NameServer, so one that hangs delays no other.
+type Registrar struct {
+	config   Config
+	engine   *engine.Engine
+	links    []*link
+	progress state.Signal
+	ctx      context.Context
+	cancel   context.CancelFunc
+	wg       sync.WaitGroup
+}
+
+type link struct {
+	address string
+	conn    *remoting.Conn
+	last    atomic.Pointer[attempt]
+}
+
+// An attempt is a registration, which is out of date once its view ends or its topics change.
+type attempt struct {
+	view          *engine.View
+	topicsChanged <-chan struct{}
+	err           error
+}
+
+// New returns a registrar that has told nobody yet.
+func New(config Config, e *engine.Engine) *Registrar {
+	r := &Registrar{config: config, engine: e}
+	r.ctx, r.cancel = context.WithCancel(context.Background())
+	for _, address := range config.NameServers {
+		r.links = append(r.links, &link{address: address})
+	}
+	return r
+}
+
+// Start begins to register.
+func (r *Registrar) Start() {
+	for _, l := range r.links {
+		r.wg.Go(func() { r.run(l) })
+	}
+}
+
+// Close ends the connections, on which the NameServers drop this replica. It may be called twice.
+func (r *Registrar) Close() {
+	r.cancel()
+	r.wg.Wait()
+}
+
+// Announce returns once each NameServer is up to date or known to be away, or after a second.
+func (r *Registrar) Announce(ctx context.Context) {
+	var timeout <-chan time.Time
+	for progressed := r.progress.Next(); slices.ContainsFunc(r.links, (*link).behind); progressed = r.progress.Next() {
+		if timeout == nil {
+			timeout = time.After(announceTimeout)
+		}
+		select {
+		case <-progressed:
+		case <-timeout:
+			return
+		case <-ctx.Done():
+			return
+		case <-r.ctx.Done():
+			return
+		}
+	}
+}
+
+func (l *link) behind() bool {
+	last := l.last.Load()
+	if last == nil {
+		return true
+	}
+	select {
+	case <-last.topicsChanged:
+	case <-last.view.Context.Done():
+	default:
+		return false
+	}
+	return last.err == nil
+}
+
+func (r *Registrar) run(l *link) {
+	defer l.hangUp()
+	for r.ctx.Err() == nil {
+		a := &attempt{view: r.engine.View()}
+		if a.view.Leading {
+			a.topicsChanged = r.engine.State.TopicChanges.Next()
+		}
+		a.err = r.register(l, a.view)
+		r.report(l, l.last.Swap(a), a)
+		r.progress.Raise()
+
+		again, topicsChanged := interval, a.topicsChanged
+		var lost <-chan struct{}
+		if a.err != nil {
+			again, topicsChanged = retryPause, nil
+		} else if l.conn != nil {
+			lost = l.conn.Done()
+		}
+		select {
+		case <-time.After(again):
+		case <-topicsChanged:
+		case <-a.view.Context.Done():
+		case <-lost:
+		case <-r.ctx.Done():
+		}
+	}
+}
+
+func (r *Registrar) report(l *link, previous, a *attempt) {
+	switch log := r.config.Logger; {
+	case r.ctx.Err() != nil:
+	case a.err != nil && (previous == nil || previous.err == nil || remoting.AsError(previous.err).Reason != remoting.AsError(a.err).Reason):
+		log.Warn().Err(a.err).Str("nameServer", l.address).Msg("cannot register; trying on")
+	case a.err == nil && (previous == nil || previous.err != nil):
+		log.Info().Str("nameServer", l.address).Msg("registered")
+	}
+}
+
+func (r *Registrar) register(l *link, view *engine.View) (err error) {
+	registration, wanted := r.registration(view)
+	if !wanted || (l.conn != nil && l.conn.Err() != nil) {
+		l.hangUp()
+	}
+	if !wanted {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(r.ctx, callTimeout)
+	defer cancel()
+	if l.conn == nil {
+		if l.conn, err = remoting.Dial(ctx, l.address, remoting.ConnConfig{Encoding: remoting.Msgpack}); err != nil {
+			return err
+		}
+	}
+	if _, err = l.conn.Ask(ctx, remoting.CodeRegisterBroker, nil, registration, nil); ctx.Err() != nil {
+		l.hangUp()
+	}
+	return err
+}
+
+func (l *link) hangUp() {
+	if l.conn != nil {
+		l.conn.Close()
+		<-l.conn.Done()
+		l.conn = nil
+	}
+}
+
+// registration is not wanted of a replica that was removed, or that has failed and has others to leave the work to.
+// A lone broker that has failed stays in the routes, so that its clients are told why.
+func (r *Registrar) registration(view *engine.View) (_ remoting.Registration, wanted bool) {
+	own := r.config.Self
+	own.GroupID, own.Term = view.Group, view.Term
+	switch {
+	case view.Leading || (view.Failure != nil && r.engine.Alone()):
+		own.BrokerID, own.Topics = remoting.LeaderID, r.topics()
+	case view.Failure != nil || (view.Group != 0 && view.Number == 0):
+		return own, false
+	case view.Number != 0:
+		own.BrokerID = view.Number
+	}
+	return own, true
+}
+
+func (r *Registrar) topics() (topics []remoting.RegisteredTopic) {
+	for _, t := range r.engine.State.Topics.Select(nil) {
+		topics = append(topics, remoting.RegisteredTopic{
+			Name: t.Name, ReadQueues: t.ReadQueues, WriteQueues: t.WriteQueues, Perm: remoting.Perm(t.Perm), SysFlag: t.SysFlag,
+		})
+	}
+	for _, t := range r.config.BuiltIn {
+		if _, created := r.engine.State.Topics.Get(t.Name); !created && remoting.ValidateTopic(t.Name) == nil {
+			topics = append(topics, t)
+		}
+	}
+	return topics
+}
