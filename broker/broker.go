@@ -45,6 +45,9 @@ func Start(cfg Config) (*Broker, error) {
 	if err := cfg.Validate(); err != nil {
 		return nil, err
 	}
+	if !cfg.UsePeers {
+		cfg.Peers = nil
+	}
 	if cfg.Now == nil {
 		cfg.Now = time.Now
 	}

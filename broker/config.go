@@ -48,6 +48,8 @@ type Config struct {
 
 	Peers             Peers         `key:"raftPeers" alias:"dLegerPeers" help:"The replicas and their peer ports, as n0-host:port;n1-host:port. Empty for a lone broker."`
 	SelfID            string        `key:"raftSelfId" alias:"dLegerSelfId" help:"This replica's name in raftPeers."`
+	UsePeers          bool          `key:"enableDLegerCommitLog" help:"False ignores raftPeers, as Apache's broker does."`
+	PeerGroup         string        `key:"dLegerGroup" help:"Accepted from Apache's files. It has no effect, since brokerName names the group."`
 	MinInSyncReplicas int           `key:"minInSyncReplicas" help:"Replicas that must hold a send before it is answered; 0, or anything less, is a majority."`
 	ElectionTimeout   time.Duration `key:"raftElectionTimeout" unit:"ms" help:"Silence from the leader after which a replica stands, with a random wait of up to as much again."`
 	StopLinger        time.Duration `key:"stopLinger" unit:"ms" help:"How long a stopping replica relays the stock clients whose routes still name it."`
@@ -75,6 +77,6 @@ func DefaultConfig() Config {
 		TransactionTimeout: 6 * time.Second, TransactionCheckInterval: 30 * time.Second, TransactionCheckMax: 15,
 		DelayLevels: defaultDelayLevels(), MaxDelay: 366 * 24 * time.Hour,
 
-		SelfID: "n0", ElectionTimeout: 500 * time.Millisecond, StopLinger: 35 * time.Second,
+		SelfID: "n0", UsePeers: true, ElectionTimeout: 500 * time.Millisecond, StopLinger: 35 * time.Second,
 	}
 }
