@@ -87,6 +87,10 @@ func (s *Session) lateDecision(a Answer, h *remoting.EndTransactionHeader) error
 	if err != nil {
 		return noSuchHalf(h)
 	}
+	// A park is gone a moment before its delivered copy can be found, and that would pass for a rollback.
+	if err := s.inbox.Do(s.ctx, func(*decide.Draft) error { return nil }); err != nil {
+		return err
+	}
 	s.lateDecisions.Add(1)
 	first, told := remoting.OutcomeRollback, "rolled back"
 	wanted := store.FindRequest{Topic: topic.ID, Key: string(decide.TraitsOf(half.Properties()).UniqueKey), UniqueKey: true, From: half.StoreTime()}
