@@ -53,6 +53,7 @@ func (g *group) check(r *replica) error {
 	unjoined := r.GroupID == 0 && !r.leads() // An empty store learns its group's id from the leader.
 	for _, other := range g.replicas {
 		switch {
+		case other.ReplicaID == r.ReplicaID && other.link.serial == r.link.serial: // Its own earlier word. Forcing it changes its group.
 		case !unjoined && other.GroupID != 0 && other.GroupID != r.GroupID,
 			unjoined && other.leads() && other.ReplicaID == r.ReplicaID && other.Address != r.Address:
 			return remoting.Errorf(remoting.Conflict,

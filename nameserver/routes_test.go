@@ -283,3 +283,15 @@ func BenchmarkRoute(b *testing.B) {
 		})
 	}
 }
+
+func TestAForcedReplicaTakesTheRouteOnceItsOldGroupIsGone(t *testing.T) {
+	play(t, func(s scene) {
+		s.accept(1, follower(1))
+		s.accept(2, follower(2))
+		forced := inGroup(8, leader(2, 5, "orders"))
+		s.refuse(2, forced, remoting.Conflict)
+		s.close(1)
+		s.accept(2, forced)
+		s.refuse(3, leader(1, 9), remoting.Conflict)
+	})
+}
