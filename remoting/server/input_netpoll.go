@@ -3,6 +3,7 @@
 package server
 
 import (
+	"io"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -13,6 +14,9 @@ import (
 
 // maxReadAhead is how much netpoll may hold before the connection counts as overloaded.
 const maxReadAhead = 256 << 10
+
+// netpoll would print a line on stderr whenever a client resets its connection. The socket reports the same errors.
+func init() { netpoll.SetLoggerOutput(io.Discard) }
 
 // A polledInput reads through netpoll, and through package net while overloaded.
 //
