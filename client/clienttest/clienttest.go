@@ -32,7 +32,7 @@ const (
 	closeGrace = 2 * time.Second
 )
 
-// A Cluster is one NameServer and one broker. It is safe for concurrent use.
+// A Cluster is one NameServer and one broker, named broker-a. It is safe for concurrent use.
 type Cluster struct {
 	dir  string
 	fail func(error)
@@ -90,7 +90,7 @@ func (c *Cluster) launchBroker(port int) (server, error) {
 	config := broker.DefaultConfig()
 	config.ListenPort, config.NameServers, config.StoreDir = port, []string{c.NameServer()}, c.dir
 	config.CommitLogFileSize, config.QueueFileEntries, config.IndexSlots, config.IndexEntries = 16<<20, 1<<14, 1<<12, 1<<16
-	config.StopLinger, config.Now = 0, c.Now
+	config.BrokerName, config.StopLinger, config.Now = "broker-a", 0, c.Now
 	return broker.Start(config)
 }
 

@@ -156,6 +156,10 @@ func (s *stream) refused(b *batch, err error) {
 		if b.movable() && s.topic.hasAlternative(s) {
 			return
 		}
+		if errors.Is(err, remoting.QueueNotFound) { // This batch is tied to the queue, but a new send will have the new route.
+			p.finish(b, b.failure(remoting.Errorf(remoting.NotSent, "the topic's queues have changed; send again: %w", err), nil))
+			return
+		}
 	case errors.Is(err, remoting.TooLarge), errors.Is(err, remoting.Invalid):
 		if b.certain() && !b.isOneSend() {
 			s.split(b)
