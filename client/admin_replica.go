@@ -253,8 +253,9 @@ type Force struct {
 
 // ForceReplica makes one replica a group of its own, for when the majority is gone for good.
 // Whatever only the others held is lost, though it was acknowledged, and they must be emptied
-// before they are added again. It is refused while the group has a leader, or a running replica
-// has a later log. It returns the group as that replica last knew it, once the replica leads.
+// before they are added again. It is refused while the group has a leader, or another member
+// runs; the error says if that one has a later log. It returns the group as that replica last
+// knew it, once the replica leads.
 func (a *Admin) ForceReplica(ctx context.Context, force Force) (ReplicaSet, error) {
 	set, err := a.Replicas(ctx, force.Broker)
 	if err != nil {
@@ -268,12 +269,26 @@ func (a *Admin) ForceReplica(ctx context.Context, force Force) (ReplicaSet, erro
 	if survivor.Address == "" {
 		return ReplicaSet{}, errorf(ErrUnreachable, "replica %s of %s does not answer; force one that runs", force.Replica, force.Broker)
 	}
-	err = a.c.cluster.Direct(ctx, survivor.Address, func(ctx context.Context, conn *remoting.Conn) error {
-		_, err := conn.Ask(ctx, remoting.CodeForceReplica, nil, &remoting.ForceRequest{Name: force.Replica, DryRun: force.DryRun}, nil)
-		return err
-	})
-	if err == nil && !force.DryRun {
+	ask := func(dryRun bool) error {
+		return publicError(a.c.cluster.Direct(ctx, survivor.Address, func(ctx context.Context, conn *remoting.Conn) error {
+			_, err := conn.Ask(ctx, remoting.CodeForceReplica, nil, &remoting.ForceRequest{Name: force.Replica, DryRun: dryRun}, nil)
+			return err
+		}))
+	}
+	if err := ask(true); err != nil {
+		return ReplicaSet{}, err
+	}
+	// The NameServers keep a broker name for the old group while any of it is registered.
+	for _, r := range set.Replicas {
+		if r.Name != force.Replica && r.Address != "" && r.Role != RoleOutside {
+			return ReplicaSet{}, errorf(ErrConflict, "%s may be forced, but first stop %s, which still runs at %s", force.Replica, r.Name, r.Address)
+		}
+	}
+	if force.DryRun {
+		return set, nil
+	}
+	if err = ask(false); err == nil {
 		_, err = a.awaitLeader(ctx, force.Broker, func(leader string) bool { return leader == force.Replica })
 	}
-	return set, publicError(err)
+	return set, err
 }

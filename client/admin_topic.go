@@ -41,8 +41,15 @@ func (a *Admin) Topics(ctx context.Context) ([]string, error) {
 	if err := a.c.cluster.AskNameServer(ctx, remoting.CodeListTopics, nil, &list); err != nil {
 		return nil, publicError(err)
 	}
+	brokers, err := a.Brokers(ctx)
+	if err != nil {
+		return nil, err
+	}
 	slices.Sort(list.Topics)
-	return slices.DeleteFunc(list.Topics, func(name string) bool { return name == remoting.DefaultTopic }), nil
+	return slices.DeleteFunc(list.Topics, func(name string) bool { // These are routes for Apache's clients, and hold nothing.
+		return name == remoting.DefaultTopic ||
+			slices.ContainsFunc(brokers, func(b Broker) bool { return name == b.Cluster || name == b.Cluster+"_REPLY_TOPIC" })
+	}), nil
 }
 
 // Topic returns a topic's settings, or [ErrTopicNotFound].

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/perigeemq/perigeemq/remoting"
@@ -42,6 +43,10 @@ func (c *Client) Recall(ctx context.Context, topic, keyOrID string) (int, error)
 func (c *Client) routedBrokers(ctx context.Context, topic string) (brokers []string, _ error) {
 	cached := c.cluster.Cached(topic)
 	current, err := c.cluster.Lookup(ctx, topic)
+	if cached == nil && errors.Is(err, remoting.TopicNotFound) { // A send may have created it a moment ago.
+		held, err := c.Admin().existingTopic(ctx, topic)
+		return holders(held), err
+	}
 	if err != nil && cached == nil {
 		return nil, publicError(err)
 	}

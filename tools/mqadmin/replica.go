@@ -30,7 +30,7 @@ func replicaCommands() command {
 	}, {
 		name: "force", args: "BROKER REPLICA", summary: "let one replica carry on alone, when the majority is gone for good",
 		details: "What only the others held is lost, though it was acknowledged. Empty their stores before adding them again.\n" +
-			"It is refused while the group has a leader, or a running replica has a later log.",
+			"It is refused while the group has a leader, or another member runs. The error says if that one has a later log.",
 		flags: guarded(), examples: []string{"broker-a n0 --dry-run"}, run: forceReplica,
 	}}}
 }

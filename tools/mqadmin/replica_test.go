@@ -5,13 +5,17 @@ import (
 	"testing"
 )
 
-// startGroup starts three replicas of broker-a, and waits until they are in sync.
-func (r *rig) startGroup() []*node {
-	group := []*node{r.newNode("broker-a", "n0"), r.newNode("broker-a", "n1"), r.newNode("broker-a", "n2")}
+// startGroup starts the replicas of broker-a, and waits until they are in sync.
+func (r *rig) startGroup(size int) (group []*node) {
+	var names []string
+	for i := range size {
+		names = append(names, "n"+plain(i))
+		group = append(group, r.newNode("broker-a", names[i]))
+	}
 	for _, n := range group {
 		n.start(group...)
 	}
-	r.awaitInSync("n0", "n1", "n2")
+	r.awaitInSync(names...)
 	return group
 }
 
@@ -63,7 +67,7 @@ func (r *rig) awaitLeader(name string) {
 
 func TestLeadershipMovesOnRequest(t *testing.T) {
 	r := newRig(t)
-	group := r.startGroup()
+	group := r.startGroup(3)
 	for _, name := range []string{"n1", "n2", "n2"} {
 		r.run("replica move-leader broker-a %s", name).lists(name + " leads broker-a.")
 		r.run("replica ls").prints("^broker-a " + name + " leader")
@@ -81,7 +85,7 @@ func TestLeadershipMovesOnRequest(t *testing.T) {
 
 func TestAReplicaIsReplacedWithoutAStop(t *testing.T) {
 	r := newRig(t)
-	group := r.startGroup()
+	group := r.startGroup(3)
 	r.run("replica move-leader broker-a n0")
 	r.run("send orders before")
 	r.try("replica rm broker-a n0 --force").exits(exitFailed, "move-leader")
@@ -108,7 +112,7 @@ func TestAReplicaIsReplacedWithoutAStop(t *testing.T) {
 
 func TestAGroupThatLostItsMajorityIsForcedAndGrowsAgain(t *testing.T) {
 	r := newRig(t)
-	group := r.startGroup()
+	group := r.startGroup(3)
 	r.run("replica move-leader broker-a n0")
 	r.run("send orders a b")
 	r.awaitInSync("n0", "n1", "n2")
@@ -134,4 +138,24 @@ func TestAGroupThatLostItsMajorityIsForcedAndGrowsAgain(t *testing.T) {
 	r.awaitInSync("n0", "n2")
 	r.run("replica move-leader broker-a n0")
 	r.run("read orders --raw").lists("a", "b", "c")
+}
+
+func TestOfTwoSurvivorsOneIsForcedOnceTheOtherIsStopped(t *testing.T) {
+	r := newRig(t)
+	group := r.startGroup(5)
+	r.run("send orders a")
+	r.awaitInSync("n0", "n1", "n2", "n3", "n4")
+	for _, n := range group[2:] {
+		n.stop()
+	}
+	r.await("replica ls", "^broker-a n0 .* no leader$", "^broker-a n1 .* no leader$")
+	best, other := group[0], group[1]
+	if replicas := decoded[replicaView](r, "replica ls"); replicas[1].LastIndex > replicas[0].LastIndex {
+		best, other = other, best
+	}
+	force := "replica force broker-a " + best.config.SelfID
+	r.eventually(force+" --force", func(res result) bool { return strings.Contains(res.stderr, "first stop "+other.config.SelfID) })
+	other.stop()
+	r.await(force+" --force", "leads broker-a alone")
+	r.run("read orders --raw").lists("a")
 }

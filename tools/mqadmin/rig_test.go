@@ -233,15 +233,24 @@ func decoded[T any](r *rig, format string, args ...any) (items []T) {
 	return items
 }
 
-// await repeats a command until its output matches.
-func (r *rig) await(line string, patterns ...string) result {
+// eventually repeats a command until its result is the wanted one.
+func (r *rig) eventually(line string, wanted func(result) bool) {
 	r.Helper()
 	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
-		res := r.try("%s", line)
-		if !slices.ContainsFunc(patterns, func(p string) bool { return !matches(res.stdout, p) }) || time.Now().After(deadline) {
-			return res.prints(patterns...)
+		if res := r.try("%s", line); wanted(res) {
+			return
+		} else if time.Now().After(deadline) {
+			r.Fatalf("gave up waiting for another result than %v", res)
 		}
 	}
+}
+
+// await repeats a command until its output matches.
+func (r *rig) await(line string, patterns ...string) {
+	r.Helper()
+	r.eventually(line, func(res result) bool {
+		return !slices.ContainsFunc(patterns, func(pattern string) bool { return !matches(res.stdout, pattern) })
+	})
 }
 
 // A member consumes until it is stopped, and reports each attempt.

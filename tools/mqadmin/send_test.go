@@ -119,6 +119,9 @@ func TestWhatReadPrintsCanBeSentAgain(t *testing.T) {
 		d.Topic = ""
 		copied = append(copied, d.Message)
 	}
+	for _, messages := range [][]client.Message{copied, sent} { // Only an order key keeps an order.
+		slices.SortFunc(messages, func(a, b client.Message) int { return bytes.Compare(a.Body, b.Body) })
+	}
 	if !reflect.DeepEqual(copied, sent) {
 		t.Errorf("the copy is %+v, want %+v", copied, sent)
 	}
