@@ -91,6 +91,7 @@ func (c *Cluster) launchBroker(port int) (server, error) {
 	config.ListenPort, config.NameServers, config.StoreDir = port, []string{c.NameServer()}, c.dir
 	config.CommitLogFileSize, config.QueueFileEntries, config.IndexSlots, config.IndexEntries = 16<<20, 1<<14, 1<<12, 1<<16
 	config.BrokerName, config.StopLinger, config.Now = "broker-a", 0, c.Now
+	config.DiskCleanPercent, config.DiskFullPercent = 100, 100 // A test must not fail because its machine is 90% full.
 	return broker.Start(config)
 }
 

@@ -21,7 +21,8 @@ func space(dir string) (free, total int64, err error) {
 	var stat unix.Statfs_t
 	err = unix.Statfs(dir, &stat)
 	block := uint64(stat.Bsize)
-	return int64(stat.Bavail * block), int64(stat.Blocks * block), err
+	// As df does, leave out the blocks that are kept from this user, or an empty volume could look full.
+	return int64(stat.Bavail * block), int64((stat.Blocks - stat.Bfree + stat.Bavail) * block), err
 }
 
 // written finds the end of the last run of data. Blocks that are allocated but untouched count as holes.

@@ -52,5 +52,6 @@ func (s *sandbox) brokerConfig(server string, nameServers []string, port int, di
 	// The usual files are allocated a gibibyte at a time, which is much to ask of a first try.
 	config.CommitLogFileSize, config.IndexSlots, config.IndexEntries = 64<<20, 1<<18, 1<<20
 	config.StopLinger = 0
+	config.DiskFullPercent = 100 // A laptop is often fuller than a server may be.
 	return config
 }
