@@ -97,7 +97,7 @@ func (k *checks) answer(ctx context.Context, broker string, request *remoting.Fr
 	if tx.Message, err = c.decodeMessage(half); err != nil {
 		return err
 	}
-	tx.Age = max(0, time.Since(time.UnixMilli(half.BornTime())))
+	tx.Age = time.Duration(header.AgeMillis) * time.Millisecond
 	checking, cancel := context.WithTimeout(c.config.Hooks.extract(ctx, tx.Message.Properties), c.config.RequestTimeout)
 	defer cancel()
 	return c.conclude(ctx, k.check(checking, tx), broker, remoting.EndTransactionHeader{

@@ -22,7 +22,7 @@ type Delivery struct {
 	Queue  Queue
 	Offset int64
 
-	SentAt   time.Time // By the sender's clock.
+	SentAt   time.Time // By the sender's clock, or by the broker's if this package sent it.
 	StoredAt time.Time // When this copy entered its queue, by the broker's clock.
 
 	// Attempt is 1 at first, and grows with each failure. A delivery that a crash cut short is not counted.

@@ -135,7 +135,7 @@ func ExampleClient_SendTx() {
 			if _, saved := orders.Load(tx.ID); saved {
 				return nil
 			}
-			if tx.Age < time.Minute { // Longer than any local transaction may take.
+			if tx.Age < 3*time.Minute { // The delivery timeout, and then the longest local transaction.
 				return errors.New("it may still commit")
 			}
 			return client.ErrRollback

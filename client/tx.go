@@ -20,7 +20,7 @@ type TxFunc func(ctx context.Context, tx Tx) error
 type Tx struct {
 	ID      string // The message's id. Save it in the local transaction, for the check to look up.
 	Message Message
-	Age     time.Duration // Since it was sent.
+	Age     time.Duration // Since it was sent. In a check it comes from the broker, so no two clocks are compared.
 	Checks  int           // How often brokers have asked, this time included; 0 in the local step.
 }
 

@@ -203,6 +203,7 @@ type CheckTransactionHeader struct {
 	MessageID     string // The offset message id.
 	BrokerName    string
 	Topic         string
+	AgeMillis     int64 // PerigeeMQ's own: since the half was stored, by the broker's clock.
 }
 
 func (h *CheckTransactionHeader) describe(c *fieldCodec) {
@@ -213,4 +214,5 @@ func (h *CheckTransactionHeader) describe(c *fieldCodec) {
 	c.text("offsetMsgId", &h.MessageID, always)
 	c.text("bname", &h.BrokerName, optional)
 	c.text("topic", &h.Topic, optional)
+	integer(c, "ageMillis", &h.AgeMillis, optional)
 }

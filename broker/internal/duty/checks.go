@@ -83,7 +83,7 @@ func (d *Duties) ask(ctx context.Context, p fact.Park) (sent bool) {
 		Code: remoting.CodeCheckTransaction,
 		Header: &remoting.CheckTransactionHeader{
 			Position: p.ID, UniqueKey: key, TransactionID: key, MessageID: string(record.AppendOffsetID(nil, m.StoreHost, p.ID)),
-			BrokerName: d.BrokerName, Topic: string(m.Topic),
+			BrokerName: d.BrokerName, Topic: string(m.Topic), AgeMillis: max(0, d.Now().UnixMilli()-half.Record.StoreTime()),
 		},
 		Body: record.Append(nil, &m),
 	})

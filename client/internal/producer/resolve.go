@@ -121,16 +121,13 @@ func (p *Producer) findRoute(name string) (cluster.Route, error) {
 		"topic %q does not exist, and no broker creates topics on first use; create it with mqadmin", name)
 }
 
-// create returns a new topic's route. A send creates the topic only on its own broker group, and a route
-// that grew group by group would move keys, so with several groups each is asked outright.
+// create asks each broker group outright for a new topic, and returns its route. A send would create the topic
+// too, but only on its own group, which would move keys as the route grew, and before readers can find it.
 func (p *Producer) create(name string, template cluster.Route) cluster.Route {
 	route := slices.Clone(template)
 	for i := range route {
 		queues := min(route[i].WriteQueues, p.config.DefaultQueues)
 		route[i].ReadQueues, route[i].WriteQueues, route[i].Perm = queues, queues, remoting.PermRead|remoting.PermWrite
-	}
-	if len(route) == 1 {
-		return route
 	}
 	var wg sync.WaitGroup
 	for _, share := range route {
@@ -145,7 +142,8 @@ func (p *Producer) create(name string, template cluster.Route) cluster.Route {
 		})
 	}
 	wg.Wait()
-	return route
+	actual, _ := p.config.Cluster.Lookup(p.ctx, name) // Another client may have come first, with other queues.
+	return actual.With(route)
 }
 
 // readLayout returns the layout that the first broker to answer has on record, if it has one.

@@ -94,7 +94,7 @@ func TestARestartedProcessAnswersForItsPredecessor(t *testing.T) {
 		if tx.ID != receipt.ID {
 			return client.ErrRollback
 		}
-		if tx.Checks != 1 || !reflect.DeepEqual(tx.Message, saved) {
+		if tx.Checks != 1 || tx.Age.Round(time.Hour) != 24*time.Hour || !reflect.DeepEqual(tx.Message, saved) {
 			t.Errorf("the check got %+v", tx)
 		}
 		return nil
