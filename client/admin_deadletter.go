@@ -83,27 +83,26 @@ func (a *Admin) PurgeDeadLetters(ctx context.Context, filter DeadLetterFilter) (
 }
 
 func (a *Admin) clearDeadLetters(ctx context.Context, filter DeadLetterFilter, redrive bool) (cleared int, _ error) {
-	offsets := map[string][]int64{} // By broker, of those not sent yet.
-	send := func(broker string) error {
-		request := remoting.DeadLetterRequest{Group: filter.Group, Offsets: offsets[broker], Redrive: redrive}
-		delete(offsets, broker)
-		t, err := a.askCount(ctx, broker, remoting.CodeClearDeadLetters, &request)
+	offsets := map[Queue][]int64{} // Of those not sent yet.
+	send := func(q Queue) error {
+		request := remoting.DeadLetterRequest{Group: filter.Group, QueueID: int32(q.ID), Offsets: offsets[q], Redrive: redrive}
+		delete(offsets, q)
+		t, err := a.askCount(ctx, q.Broker, remoting.CodeClearDeadLetters, &request)
 		cleared += t.count
-		return onBroker(broker, err)
+		return onBroker(q.Broker, err)
 	}
 	for d, err := range a.DeadLetters(ctx, filter) {
 		if err != nil {
 			return cleared, err
 		}
-		broker := d.Queue.Broker
-		if offsets[broker] = append(offsets[broker], d.Offset); len(offsets[broker]) == remoting.MaxDeadLetters {
-			if err := send(broker); err != nil {
+		if offsets[d.Queue] = append(offsets[d.Queue], d.Offset); len(offsets[d.Queue]) == remoting.MaxDeadLetters {
+			if err := send(d.Queue); err != nil {
 				return cleared, err
 			}
 		}
 	}
-	for _, broker := range slices.Sorted(maps.Keys(offsets)) {
-		if err := send(broker); err != nil {
+	for _, q := range slices.SortedFunc(maps.Keys(offsets), compareQueues) {
+		if err := send(q); err != nil {
 			return cleared, err
 		}
 	}

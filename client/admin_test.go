@@ -168,3 +168,19 @@ func TestRecallDoesNotSayTooLateWhenItsAnswerWasLost(t *testing.T) {
 		t.Errorf("there is still a timer: %+v, %v", timer, err)
 	}
 }
+
+func TestATopicCanBeReadAndRecalledFromBeforeItsRouteArrives(t *testing.T) {
+	r := newAdminRig(t)
+	lagging := func() *client.Client {
+		tap := testkit.Tap{Code: remoting.CodeRoute, Requests: testkit.Times(2, remoting.Errorf(remoting.TopicNotFound, "not yet"))}
+		return r.cluster.ClientWith(t, client.Config{Dial: tap.Dialer(t)})
+	}
+	read := 0
+	for _, err := range lagging().Read(t.Context(), client.Range{Topic: "orders"}) {
+		testkit.Must(t, err)
+		read++
+	}
+	if _, err := lagging().Recall(t.Context(), "orders", "k"); read != 3 || err != nil {
+		t.Errorf("Read yielded %d messages and Recall failed with %v; want 3 and no error", read, err)
+	}
+}

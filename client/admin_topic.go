@@ -212,3 +212,20 @@ func checkHolders(name string, held []heldTopic, brokers []string) error {
 	}
 	return nil
 }
+
+// awaitNewTopic waits for the route of a topic that a send has only just created, since the send is
+// answered first. It leaves every failure for the caller's own look-up to report.
+func (a *Admin) awaitNewTopic(ctx context.Context, name string) {
+	if a.c.cluster.Cached(name) != nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	if _, err := a.c.cluster.Lookup(ctx, name); !errors.Is(err, remoting.TopicNotFound) {
+		return
+	}
+	_, held, _ := a.findTopic(ctx, name)
+	for _, h := range held {
+		_ = a.awaitRoute(ctx, h.broker, TopicChange{}.applyTo(h.TopicConfig))
+	}
+}

@@ -58,6 +58,9 @@ func (c *Client) read(ctx context.Context, r Range, yield func(*Delivery, error)
 	defer context.AfterFunc(c.closing, func() { cancel(cluster.ErrClosed()) })()
 
 	scan := r.internal()
+	if !scan.Follow {
+		c.Admin().awaitNewTopic(ctx, r.Topic)
+	}
 	err := consumer.Scan(ctx, c.cluster, scan, func(q consumer.Queue, stored record.View) bool {
 		return yield(c.newDelivery(q, stored))
 	})

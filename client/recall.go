@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/perigeemq/perigeemq/remoting"
@@ -41,12 +40,9 @@ func (c *Client) Recall(ctx context.Context, topic, keyOrID string) (int, error)
 // routedBrokers returns the broker groups that hold a topic, also while no NameServer answers.
 // Those of the cached route stay in, since a group that has just gone down may hold what is sought.
 func (c *Client) routedBrokers(ctx context.Context, topic string) (brokers []string, _ error) {
+	c.Admin().awaitNewTopic(ctx, topic)
 	cached := c.cluster.Cached(topic)
 	current, err := c.cluster.Lookup(ctx, topic)
-	if cached == nil && errors.Is(err, remoting.TopicNotFound) { // A send may have created it a moment ago.
-		held, err := c.Admin().existingTopic(ctx, topic)
-		return holders(held), err
-	}
 	if err != nil && cached == nil {
 		return nil, publicError(err)
 	}

@@ -46,7 +46,8 @@ type RecallRequest struct{ Topic, Key string }
 // A DeadLetterRequest clears dead letters, so that no read of the dead-letter topic shows them again.
 type DeadLetterRequest struct {
 	Group   string
-	Offsets []int64 // In the dead-letter queue; at most MaxDeadLetters. Those cleared before are passed over.
+	QueueID int32   // Brokers put dead letters in queue 0, but a client may send to any that the topic has.
+	Offsets []int64 // In that queue; at most MaxDeadLetters. Those cleared before are passed over.
 	Redrive bool    // Also hand each to the group again, with its attempts reset, in the same step.
 }
 

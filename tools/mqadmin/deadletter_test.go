@@ -97,6 +97,18 @@ func TestAPurgeSparesWhatArrivedAfterTheQuestion(t *testing.T) {
 	}
 }
 
+func TestAPurgeTakesTheRightLetterFromATopicWithSeveralQueues(t *testing.T) {
+	r := newRig(t, "broker-a")
+	r.run("topic add %%DLQ%%billing --queues 2")
+	r.run("topic add orders")
+	r.bury("kept")
+	r.sendTo("%DLQ%billing", "broker-a/1")
+	r.run("dlq purge billing --topic %%DLQ%%billing --force")
+	if got := deadBodies(r, ""); got != "kept" {
+		t.Errorf("%q is left, want kept", got)
+	}
+}
+
 func TestMoreDeadLettersThanOneRequestHoldsAreAllRedriven(t *testing.T) {
 	r := newRig(t, "broker-a")
 	r.run("topic add orders")

@@ -95,7 +95,7 @@ func (s *session) printMessage(d *client.Delivery) error {
 // printBody writes the very bytes, except to a terminal.
 func (s *session) printBody(body []byte, end string) error {
 	if !s.terminal.stdout {
-		_, err := fmt.Fprintf(s.stdout, "%s%s", body, end)
+		_, err := fmt.Fprintf(s.out.w, "%s%s", body, end)
 		return err
 	}
 	var lines table

@@ -13,7 +13,6 @@ import (
 	"text/tabwriter"
 	"time"
 	"unicode"
-	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
@@ -38,11 +37,11 @@ func (o output) show(data any, tables ...table) error {
 	if o.json {
 		return o.writeJSON(data)
 	}
-	buffer := bufio.NewWriter(o.w)
-	w := tabwriter.NewWriter(buffer, 0, 0, 2, ' ', 0)
+	var buffer bytes.Buffer // Writes to it cannot fail.
+	w := tabwriter.NewWriter(&buffer, 0, 0, 2, ' ', 0)
 	for i, t := range tables {
 		if i > 0 {
-			_, _ = fmt.Fprintln(w) // Flush reports a failed write.
+			_, _ = fmt.Fprintln(w)
 		}
 		for _, row := range t {
 			cells := make([]string, len(row))
@@ -52,12 +51,20 @@ func (o output) show(data any, tables ...table) error {
 			_, _ = fmt.Fprintln(w, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
 		}
 	}
-	return cmp.Or(w.Flush(), buffer.Flush())
+	_ = w.Flush()
+	_, err := buffer.WriteTo(o.w)
+	return err
 }
 
 // say prints data as one line of JSON, or else one line of text.
 func (o output) say(data any, format string, args ...any) error {
 	return o.show(data, table{{fmt.Sprintf(format, args...)}})
+}
+
+// batched returns an output that gathers its writes, for a long run of results.
+func (o output) batched() (_ output, flush func() error) {
+	buffer := bufio.NewWriter(o.w)
+	return output{buffer, o.json}, buffer.Flush
 }
 
 // names prints one a line, for scripts.
@@ -144,18 +151,16 @@ func (o output) writeJSON(data any) error {
 	if err != nil {
 		return err
 	}
-	var safe strings.Builder
 	// JSON may hold DEL, C1 controls and direction marks raw; escaped, they decode to the same text.
+	safe := make([]byte, 0, len(encoded))
 	for _, r := range string(encoded) {
-		if r == '\n' || !isControl(r) {
-			safe.WriteRune(r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&safe, `\u%04x`, unit)
+		if r != '\n' && isControl(r) {
+			safe = fmt.Appendf(safe, `\u%04x`, r)
+		} else {
+			safe = utf8.AppendRune(safe, r)
 		}
 	}
-	_, err = io.WriteString(o.w, safe.String())
+	_, err = o.w.Write(safe)
 	return err
 }
 

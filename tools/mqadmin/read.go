@@ -51,7 +51,11 @@ func readCommand() command {
 		examples: []string{
 			"orders --since 15m --tag paid", "orders --from broker-a/0@12 --limit 5", "orders --json > orders.jsonl",
 		},
-		run: func(s *session) error { return s.readRange(false) },
+		run: func(s *session) error {
+			var flush func() error
+			s.out, flush = s.out.batched()
+			return cmp.Or(s.readRange(false), flush())
+		},
 	}
 }
 

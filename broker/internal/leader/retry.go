@@ -73,7 +73,7 @@ func (s *Session) clearDeadLetters(r *server.Request) error {
 		return remoting.Errorf(remoting.TooLarge, "%d dead letters are named; the limit is %d at once", len(request.Offsets), remoting.MaxDeadLetters)
 	}
 	return replyApart(s, r, func() (count remoting.Count, _ error) {
-		q, err := s.queue(remoting.DeadLetterTopic(request.Group), 0)
+		q, err := s.queue(remoting.DeadLetterTopic(request.Group), request.QueueID)
 		if err != nil {
 			return count, err
 		}
