@@ -77,12 +77,8 @@ func TestBroadcastReachesEveryMember(t *testing.T) {
 // removeLocalOffsets tidies up after broadcast members, whose folder cannot be changed once the program runs.
 func removeLocalOffsets(group string) {
 	root := cmp.Or(os.Getenv("rocketmq.client.localOffsetStoreDir"), filepath.Join(os.Getenv("HOME"), ".rocketmq_client_go"))
-	folders, _ := filepath.Glob(filepath.Join(root, "*", group))
-	for _, folder := range folders {
-		_ = os.RemoveAll(folder)
-		_ = os.Remove(filepath.Dir(folder)) // Only if it is empty.
-	}
-	_ = os.Remove(root)
+	_ = os.RemoveAll(filepath.Join(root, group))
+	_ = os.Remove(root) // Only if it is empty.
 }
 
 // orderly has a member that is refused a queue's lock ask again soon.

@@ -16,12 +16,13 @@ import (
 
 	"github.com/perigeemq/perigeemq/broker"
 	"github.com/perigeemq/perigeemq/client"
+	"github.com/perigeemq/perigeemq/remoting"
 	"github.com/perigeemq/perigeemq/tools/internal/loopback"
 )
 
 var replicaNames = []string{"n0", "n1", "n2"}
 
-// A trio is a broker group of three that stop as they do by default.
+// A trio is a broker group of three.
 type trio struct {
 	cluster
 	admin   *client.Admin
@@ -29,7 +30,7 @@ type trio struct {
 	brokers map[string]*broker.Broker
 }
 
-func startTrio(t *testing.T) *trio {
+func startTrio(t *testing.T, linger time.Duration) *trio {
 	t.Helper()
 	t.Parallel()
 	g := &trio{cluster: startNameServer(t), configs: map[string]broker.Config{}, brokers: map[string]*broker.Broker{}}
@@ -41,7 +42,7 @@ func startTrio(t *testing.T) *trio {
 	}
 	for i, name := range replicaNames {
 		config := g.brokerConfig()
-		config.ListenPort, config.SelfID, config.StopLinger = int(addresses[2*i].Port()), name, broker.DefaultConfig().StopLinger
+		config.ListenPort, config.SelfID, config.StopLinger = int(addresses[2*i].Port()), name, linger
 		must(t, config.Peers.UnmarshalText([]byte(strings.Join(peers, ";"))))
 		g.configs[name] = config
 	}
@@ -107,7 +108,7 @@ func (s *sender) awaitProgress(t *testing.T) {
 // sendThroughRestarts restarts a replica for each role in turn, while both clients send at their defaults
 // and a stock consumer reads.
 func sendThroughRestarts(t *testing.T, roles ...client.Role) {
-	g := startTrio(t)
+	g := startTrio(t, broker.DefaultConfig().StopLinger)
 	topic, queues := g.createTopic(1)
 	// Its instance name keeps it apart from the other tests' clients.
 	p, err := rocketmq.NewProducer(producer.WithNsResolver(g.resolver()), producer.WithInstanceName(unique("instance")))
@@ -168,4 +169,26 @@ func sendThroughRestarts(t *testing.T, roles ...client.Role) {
 // The leader's stop lasts until the stock client has reread its route, which it does every 30 s.
 func TestNoSendFailsInARollingRestart(t *testing.T) {
 	sendThroughRestarts(t, client.RoleFollower, client.RoleFollower, client.RoleLeader)
+}
+
+// A stock client waits 30 s for a pull whose connection has closed. This one is sent by hand, to choose its replica.
+func TestStoppingReplicaAnswersThePullsThatItRelays(t *testing.T) {
+	g := startTrio(t, 0)
+	topic, _ := g.createTopic(1)
+	leader := g.awaitHealth()
+	follower := g.brokers[replicaNames[(slices.Index(replicaNames, leader)+1)%len(replicaNames)]]
+	conn, err := remoting.Dial(t.Context(), follower.Addr(), remoting.ConnConfig{})
+	must(t, err)
+	defer conn.Close()
+
+	answered := make(chan error, 1)
+	must(t, conn.Go(t.Context(), remoting.Request{Code: remoting.CodePull, Header: &remoting.PullHeader{
+		Group: []byte("waiting"), Topic: []byte(topic), Expression: []byte("*"),
+		Flags: remoting.PullSuspend | remoting.PullSubscription, SuspendMillis: 20_000,
+	}}, patience, func(_ *remoting.Frame, err error) { answered <- err }))
+	// Once this is answered, the pull before it has reached the leader.
+	_, err = conn.Ask(t.Context(), remoting.CodeMaxOffset, &remoting.QueueHeader{Topic: topic}, nil, nil)
+	must(t, err)
+	must(t, follower.Close())
+	must(t, <-answered)
 }

@@ -42,6 +42,7 @@ func (f *Front) dialRelay(regime *regime, client *server.Conn) (*relay, error) {
 	context.AfterFunc(r.ctx, func() { _ = upstream.SetDeadline(time.Now().Add(relayGrace)) }) // It fails only if closed.
 	f.wg.Go(r.send)
 	f.wg.Go(r.receive)
+	f.wg.Go(r.followClient)
 	return r, nil
 }
 
@@ -78,6 +79,15 @@ func (r *relay) write(frame []byte) {
 }
 
 func (r *relay) Close() { r.cancel() }
+
+// followClient passes on the end of the client's input, at which the leader answers the pulls that it holds.
+func (r *relay) followClient() {
+	select {
+	case <-r.client.Draining():
+		r.cancel()
+	case <-r.ctx.Done():
+	}
+}
 
 func (r *relay) send() {
 	defer r.cancel()
