@@ -71,6 +71,13 @@ func (s *Session) pull(r *server.Request) error {
 
 func (p *pull) run(hold time.Duration) error {
 	var expired <-chan time.Time
+	var replaced chan struct{}
+	key := heldKey{p.group, p.topic, p.number}
+	defer func() {
+		if replaced != nil {
+			p.held.leave(key, replaced)
+		}
+	}()
 	for {
 		changed, membersChanged := p.state.Changes.Next(), p.clients.Changes.Next()
 		topic, err := p.Service.topic(p.topic)
@@ -83,16 +90,23 @@ func (p *pull) run(hold time.Duration) error {
 		}
 		if expired == nil {
 			expired = time.After(hold)
+			if !p.stock && p.group != "" {
+				replaced = p.held.enter(key)
+			}
 		}
 		q := topic.Queue(p.number).ID()
 		arrived, stop := p.state.Arrivals.Watch(q)
 		if awaited == forMembers {
 			arrived = membersChanged
 		}
-		if _, end := p.store.Bounds(q); end <= p.offset || awaited == forMembers {
+		if first, end := p.store.Bounds(q); end <= p.offset || awaited == forMembers {
 			select {
 			case <-arrived:
 			case <-changed:
+			case <-replaced:
+				stop()
+				p.answer.Reply(remoting.StatusPullNotFound, &remoting.PullResultHeader{NextOffset: p.offset, MinOffset: first, MaxOffset: end}, nil)
+				return nil
 			case <-expired:
 				p.mayHold = false
 			case <-p.conn.Draining():

@@ -25,6 +25,7 @@ type Session struct {
 	sending sendCache
 	reading readCache
 	locks   heldLocks
+	held    heldPulls
 }
 
 // Open starts a session.
