@@ -141,22 +141,14 @@ func (o *owner) commit(ctx context.Context, patience time.Duration, lease *lease
 	})
 }
 
+// commitLast cannot undo an operator's reset: the broker ignores commits until a member has followed that.
 func (o *owner) commitLast(lease *lease, offset func() int64) {
-	if o.broadcast || lease.lost.Load() || offset() == o.committed || o.wasReset() {
+	if o.broadcast || lease.lost.Load() || offset() == o.committed {
 		return
 	}
 	if err := o.commit(context.Background(), releasePatience, lease, offset); err != nil {
 		o.log.Error("progress was not saved, so some handled messages will come again", "offset", offset(), "error", err)
 	}
-}
-
-// wasReset reports whether somebody else has moved the offset. Nothing pulls while the last handlers finish,
-// so the broker has no way to say so.
-func (o *owner) wasReset() bool {
-	ctx, cancel := context.WithTimeout(context.Background(), releasePatience)
-	defer cancel()
-	stored, err := o.broker.committed(ctx, o.queue)
-	return err == nil && (stored < o.committed || stored > o.offered.Load())
 }
 
 // persist calls until it succeeds, the queue is gone, ctx ends or patience, if not zero, runs out.
