@@ -24,6 +24,8 @@ const (
 	ErrOutcomeUnknown Code = "outcome unknown"
 )
 
+func (c Code) isClass() bool { return c == ErrRetriable || c == ErrFinal || c == ErrOutcomeUnknown }
+
 // Causes that are final.
 const (
 	ErrInvalid        Code = "invalid" // A bad name, property or setting.
@@ -69,7 +71,7 @@ func (e *Error) Error() string { return e.Message }
 // Is reports whether target is a [Code] that describes e.
 func (e *Error) Is(target error) bool {
 	code, ok := target.(Code)
-	if code == ErrRetriable || code == ErrFinal || code == ErrOutcomeUnknown {
+	if code.isClass() {
 		return code == e.Class
 	}
 	return ok && (code == e.Code || errors.Is(e.cause, remoting.Reason(code)))
@@ -100,7 +102,19 @@ func errorf(code Code, format string, args ...any) error {
 
 // withContext returns an [*Error] like err that first says where it arose.
 func withContext(err error, format string, args ...any) error {
-	located := *publicError(err).(*Error)
-	located.Message = fmt.Sprintf(format, args...) + ": " + located.Message
+	err = publicError(err)
+	inner, _ := errors.AsType[*Error](err)
+	located := *inner
+	located.Message = fmt.Sprintf(format, args...) + ": " + err.Error()
 	return &located
 }
+
+// A foreign error is the application's. It matches all that it did but a class, since that would be another call's.
+type foreign struct{ error }
+
+func (f foreign) Is(target error) bool {
+	code, _ := target.(Code)
+	return !code.isClass() && errors.Is(f.error, target)
+}
+
+func (f foreign) As(target any) bool { return errors.As(f.error, target) }

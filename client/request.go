@@ -73,7 +73,7 @@ func (c *Client) Request(ctx context.Context, m Message) (Message, error) {
 		}
 		return reply, err
 	case <-ctx.Done():
-		return Message{}, errorf(ErrOutcomeUnknown, "no consumer of topic %q has replied: %w", m.Topic, context.Cause(ctx))
+		return Message{}, errorf(ErrOutcomeUnknown, "no consumer of topic %q has replied: %w", m.Topic, ctx.Err())
 	}
 }
 

@@ -81,10 +81,10 @@ func (c *Client) conclude(ctx context.Context, verdict error, broker string, hal
 	switch {
 	case errors.Is(verdict, ErrRollback):
 		half.Outcome = remoting.OutcomeRollback
-		outcome = &Error{Code: ErrRollback, Class: ErrFinal, Message: verdict.Error(), cause: verdict}
+		outcome = &Error{Code: ErrRollback, Class: ErrFinal, Message: verdict.Error(), cause: foreign{verdict}}
 	case verdict != nil:
 		return &Error{
-			Code: ErrOutcomeUnknown, Class: ErrOutcomeUnknown, cause: verdict,
+			Code: ErrOutcomeUnknown, Class: ErrOutcomeUnknown, cause: foreign{verdict},
 			Message: "the transaction is left to a check-back: " + verdict.Error(),
 		}
 	}

@@ -93,7 +93,7 @@ func (c *Cluster) Retry(ctx context.Context, attempt func(context.Context) error
 		select {
 		case <-time.After(c.Backoff()):
 		case <-ctx.Done():
-			return GiveUp(last, context.Cause(ctx), mayHaveHappened)
+			return GiveUp(last, ctx.Err(), mayHaveHappened)
 		case <-c.ctx.Done():
 			return GiveUp(last, ErrClosed(), mayHaveHappened)
 		}

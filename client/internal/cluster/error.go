@@ -31,6 +31,8 @@ func Classify(err error) (remoting.Reason, remoting.Class) {
 // GiveUp returns the error that ends a series of attempts. The last attempt failed with last,
 // the series was cut short by why, and either may be nil. If some attempt may have taken effect,
 // the outcome is unknown whatever the last one said.
+//
+// For a context pass its Err, not its cause: that is often another call's failure, with a class of its own.
 func GiveUp(last, why error, mayHaveHappened bool) error {
 	err := last
 	switch {

@@ -113,7 +113,7 @@ func (p *Producer) Flush(ctx context.Context) error {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.flushes = slices.DeleteFunc(p.flushes, func(other *flush) bool { return other == f })
-		return remoting.Errorf(remoting.OutcomeUnknown, "some sends are unfinished: %w", context.Cause(ctx))
+		return remoting.Errorf(remoting.OutcomeUnknown, "some sends are unfinished: %w", ctx.Err())
 	}
 }
 

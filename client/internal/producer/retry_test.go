@@ -248,3 +248,20 @@ func TestSendsFollowATopicThatShrinksOrIsCreatedAgain(t *testing.T) {
 	send(t, c, message("again"))
 	r.expect("again")
 }
+
+func TestAnotherCallsFailureDoesNotLendItsClass(t *testing.T) {
+	r := newRig(t, 1)
+	_, final := r.c.Send(r.ctx, client.Message{})
+	ctx, cancel := context.WithCancelCause(r.ctx) // As an errgroup ends its context.
+	c := r.tapped(client.Config{}, testkit.Tap{Answers: func(*remoting.Frame) error {
+		cancel(final)
+		return testkit.ErrDrop
+	}})
+	_, err := c.Send(ctx, message("stored"))
+	expectError(t, err, client.ErrOutcomeUnknown, context.Canceled)
+	_, err = r.c.Send(ctx, message("not sent"))
+	expectError(t, err, client.ErrRetriable, context.Canceled)
+	_, err = r.ClientWith(t, checkedBy(verdict(errUnsure))).SendTx(r.ctx, message("undecided"), verdict(final))
+	expectError(t, err, client.ErrOutcomeUnknown, final)
+	r.expect("stored")
+}

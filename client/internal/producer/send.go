@@ -74,9 +74,9 @@ func (p *Producer) Send(ctx context.Context, now time.Time, to Target, messages 
 	defer p.mu.Unlock()
 	if b := c.batch; !b.finished {
 		if !b.certain() {
-			return nil, b.explain(context.Cause(ctx))
+			return nil, b.explain(ctx.Err())
 		}
-		p.withdraw(c, context.Cause(ctx))
+		p.withdraw(c, ctx.Err())
 	}
 	return c.receipts, c.err
 }
@@ -89,7 +89,7 @@ func (p *Producer) SendAsync(ctx context.Context, now time.Time, to Target, mess
 // accept adds the messages to a batch, each as a copy of proto.
 func (p *Producer) accept(ctx context.Context, now time.Time, to Target, messages []Message, proto item) error {
 	if ctx.Err() != nil {
-		return remoting.Errorf(remoting.NotSent, "not sent: %w", context.Cause(ctx))
+		return remoting.Errorf(remoting.NotSent, "not sent: %w", ctx.Err())
 	}
 	size := 0
 	for i := range messages {
@@ -138,7 +138,7 @@ func (p *Producer) awaitRoom(ctx context.Context) (err error) {
 		select {
 		case <-room:
 		case <-ctx.Done():
-			err = context.Cause(ctx)
+			err = ctx.Err()
 		case <-timeout.C:
 			err = context.DeadlineExceeded
 		}

@@ -26,17 +26,17 @@ func checkedBy(check client.TxFunc) client.Config {
 	return client.Config{TxGroup: txGroup, TxCheck: check}
 }
 
-func (r *rig) stat(name string) int {
+func (r *rig) pendingHalves() int {
 	stats, err := r.c.Admin().BrokerStats(r.ctx, "broker-a")
 	must(r.t, err)
-	n, err := strconv.Atoi(stats[name])
+	n, err := strconv.Atoi(stats["pendingHalves"])
 	must(r.t, err)
 	return n
 }
 
 func (r *rig) awaitSettled() {
 	r.t.Helper()
-	eventually(r.t, "no half is pending", func() bool { return r.stat("pendingHalves") == 0 })
+	eventually(r.t, "no half is pending", func() bool { return r.pendingHalves() == 0 })
 }
 
 // leaveUndecided stores a half from a client that then dies.
@@ -66,7 +66,7 @@ func TestAMessageIsDeliveredIfAndOnlyIfItsLocalStepCommits(t *testing.T) {
 	if got := stored(t, r.c); len(got) != 1 || got[0].ID != id || receipt.ID != id || !reflect.DeepEqual(got[0].Message, m) {
 		t.Errorf("transaction %s with %+v delivered %+v", id, receipt, got)
 	}
-	if n := r.stat("pendingHalves"); n != 0 {
+	if n := r.pendingHalves(); n != 0 {
 		t.Errorf("%d halves are pending", n)
 	}
 }
@@ -118,7 +118,7 @@ func TestACheckThatCannotTellOrPanicsIsRepeated(t *testing.T) {
 	}))
 	eventually(t, "the third check has committed", func() bool {
 		r.Advance(time.Second)
-		return r.stat("pendingHalves") == 0
+		return r.pendingHalves() == 0
 	})
 	if r.expect("m"); calls.Load() < 3 {
 		t.Errorf("it was settled after %d checks", calls.Load())
@@ -139,7 +139,7 @@ func TestOnlyChecksThatWereSentCount(t *testing.T) {
 	}))
 	eventually(t, "the check has committed", func() bool {
 		r.Advance(2 * time.Minute)
-		return r.stat("pendingHalves") == 0
+		return r.pendingHalves() == 0
 	})
 	r.expect("m")
 }
@@ -154,7 +154,7 @@ func TestTheFirstDecisionWinsInEveryPairing(t *testing.T) {
 				_, err := r.ClientWith(t, checkedBy(verdict(errUnsure))).SendTx(r.ctx, message("m"), func(context.Context, client.Tx) error {
 					eventually(t, "the check has decided", func() bool {
 						r.Advance(time.Second)
-						return r.stat("pendingHalves") == 0
+						return r.pendingHalves() == 0
 					})
 					return local
 				})
@@ -255,7 +255,7 @@ func TestLostAnswersRepeatNeitherTheHalfNorTheDelivery(t *testing.T) {
 		_, err := c.SendTx(r.ctx, message("m"), verdict(nil))
 		must(t, err)
 	}
-	if r.expect("m", "m"); r.stat("pendingHalves") != 0 {
+	if r.expect("m", "m"); r.pendingHalves() != 0 {
 		t.Error("a half is left over")
 	}
 }
