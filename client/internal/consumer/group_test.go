@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/rs/zerolog"
 	"go.uber.org/goleak"
 
 	"github.com/perigeemq/perigeemq/client"
@@ -299,5 +300,33 @@ func TestClosingOneClientLeavesAnotherConsuming(t *testing.T) {
 	err := closed.Consume(r.ctx, complete(client.Subscription{}), func(context.Context, *client.Delivery) error { return nil })
 	if !errors.Is(err, client.ErrClosed) {
 		t.Errorf("Consume() after Close = %v, want ErrClosed", err)
+	}
+}
+
+func TestTheBrokerLogsMembersThatDisagree(t *testing.T) {
+	r := newRig(t, 0)
+	var log logLines
+	config := r.secondConfig()
+	config.Logger = zerolog.New(&log)
+	r.startBroker(config)
+	r.createOnSecond(2)
+	r.join(client.Subscription{Tags: []string{"created"}}, nil)
+	r.join(client.Subscription{Tags: []string{"paid"}}, nil)
+	testkit.Eventually(t, "the log names both filters", func() bool {
+		return log.has("members disagree") && log.has("created") && log.has("paid")
+	})
+}
+
+func TestAConsumerEndsWhenTheBrokerRefusesItsGroup(t *testing.T) {
+	r := newRig(t, 0)
+	config := r.secondConfig()
+	config.AutoCreateGroups = false
+	r.startBroker(config)
+	r.createOnSecond(1)
+	ctx, cancel := context.WithTimeout(r.ctx, testkit.Patience)
+	defer cancel()
+	err := r.c.Consume(ctx, complete(client.Subscription{}), func(context.Context, *client.Delivery) error { return nil })
+	if !errors.Is(err, client.ErrGroupNotFound) {
+		t.Errorf("Consume() = %v, want ErrGroupNotFound", err)
 	}
 }

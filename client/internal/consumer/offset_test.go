@@ -176,3 +176,66 @@ func TestAPausedGroupSpendsNoAttempts(t *testing.T) {
 	r.must(r.admin.ResumeGroup(r.ctx, group))
 	m.expectInOrder("a", "a", "b")
 }
+
+func TestAPauseHoldsBackWhatWasPulledAndOutlastsARestart(t *testing.T) {
+	r := newRig(t, 1)
+	sent := r.sendNumbers(0, 20)
+	c, awaitPulls := r.countingPulls()
+	paused := newGate(t)
+	m := r.joinOn(c, client.Subscription{Concurrency: 2}, paused.holding())
+	m.await(2)
+	r.must(r.admin.PauseGroup(r.ctx, group))
+	awaitPulls(2)
+	paused.open()
+	r.StopBroker()
+	r.StartBroker()
+	sent = append(sent, r.sendNumbers(20, 40)...)
+	awaitPulls(2)
+	if got := len(m.all()); got > 3 { // One was on offer to the handlers already.
+		t.Errorf("%d messages were handled in all, 2 of them before the pause", got)
+	}
+	r.must(r.admin.ResumeGroup(r.ctx, group))
+	m.expect(sent...)
+}
+
+func TestAResetMovesEveryBroadcastMember(t *testing.T) {
+	r := newRig(t, 1)
+	r.send("a", "b")
+	sub := client.Subscription{Broadcast: true}
+	members := []*member{r.join(sub, nil), r.join(sub, nil)}
+	for _, m := range members {
+		m.await(2)
+	}
+	_, err := r.admin.ResetOffset(r.ctx, client.Reset{Group: group, Topic: topic, ToStart: true})
+	r.must(err)
+	r.send("c")
+	for _, m := range members {
+		m.expect("a", "b", "a", "b", "c")
+	}
+}
+
+func TestAResetToTheEndDropsWhatWasPulled(t *testing.T) {
+	r := newRig(t, 1)
+	r.send("bad", "pulled")
+	m := r.join(client.Subscription{Ordered: true, Backoff: []time.Duration{time.Hour}}, failingOnBad)
+	m.await(1)
+	_, err := r.admin.ResetOffset(r.ctx, client.Reset{Group: group, Topic: topic, ToEnd: true})
+	r.must(err)
+	r.send("new")
+	m.expectInOrder("bad", "new")
+}
+
+func TestATopicThatIsMadeAnewIsReadFromItsStart(t *testing.T) {
+	for name, sub := range map[string]client.Subscription{"clustering": {}, "broadcast": {Broadcast: true}} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, 1)
+			m := r.join(sub, nil)
+			r.send("a", "b")
+			m.await(2)
+			r.must(r.admin.DeleteTopic(r.ctx, topic))
+			r.createTopic(topic, 1)
+			r.send("c", "d", "e")
+			m.expect("a", "b", "c", "d", "e")
+		})
+	}
+}

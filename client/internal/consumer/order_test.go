@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/perigeemq/perigeemq/client"
+	"github.com/perigeemq/perigeemq/client/internal/testkit"
 	"github.com/perigeemq/perigeemq/remoting"
 )
 
@@ -154,17 +155,12 @@ func TestAnOrderedQueueStaysWithItsOwnerThroughAFailover(t *testing.T) {
 	owner.await(1)
 	stopLeader()
 
-	// The new leader must refuse a stock member, which asks for a lock without regard to the shares.
 	r.send("last")
 	set, err := r.admin.Replicas(r.ctx, second)
 	r.must(err)
 	leader, _ := set.Replica(set.Leader)
-	var granted remoting.LockResult
-	_, err = r.dial(leader.Address).Ask(r.ctx, remoting.CodeLock, nil, &remoting.LockRequest{
-		Group: group, ClientID: "stock@1", Queues: []remoting.Queue{{Topic: topic, BrokerName: second}},
-	}, &granted)
-	if err != nil || len(granted.Queues) > 0 {
-		t.Errorf("a rival's lock request = %+v, %v", granted, err)
+	if r.rival(leader.Address, second).lock() {
+		t.Error("the new leader gave the queue to a rival")
 	}
 	slow.open()
 	r.awaitOffset(3)
@@ -207,4 +203,49 @@ func TestKeysKeepTheirQueuesWhileOneOfTwoBrokerGroupsIsDown(t *testing.T) {
 	r.must(errors.Join(r.c.Flush(r.ctx), newcomer.Flush(r.ctx)))
 	r.awaitOffset(48)
 	m.expect(slices.Repeat(keys, 3)...)
+}
+
+// A rival is a bare connection that competes for the topic's first queue, as a stock member with another strategy would.
+type rival struct {
+	*rig
+	conn  *remoting.Conn
+	queue remoting.Queue
+}
+
+const rivalID = "stock@1"
+
+func (r *rig) rival(address, broker string) rival {
+	return rival{r, r.dial(address), remoting.Queue{Topic: topic, BrokerName: broker}}
+}
+
+func (r rival) lock() (granted bool) {
+	var result remoting.LockResult
+	_, err := r.conn.Ask(r.ctx, remoting.CodeLock, nil, &remoting.LockRequest{Group: group, ClientID: rivalID, Queues: []remoting.Queue{r.queue}}, &result)
+	r.must(err)
+	return len(result.Queues) > 0
+}
+
+func (r rival) unlock(owner string) {
+	_, err := r.conn.Ask(r.ctx, remoting.CodeUnlock, nil, &remoting.LockRequest{Group: group, ClientID: owner, Queues: []remoting.Queue{r.queue}}, nil)
+	r.must(err)
+}
+
+func TestAMemberThatLostItsLockGoesOnWhereTheOtherStopped(t *testing.T) {
+	r := newRig(t, 1)
+	var log logLines
+	m := r.joinOn(r.ClientWith(t, client.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))}), client.Subscription{Ordered: true}, nil)
+	r.send("before")
+	r.awaitOffset(1)
+	other := r.rival(r.Broker(), "broker-a")
+	testkit.Eventually(t, "the rival has the lock", func() bool {
+		other.unlock(m.ID()) // As if the lease had ended.
+		return other.lock()
+	})
+	testkit.Eventually(t, "the member has noticed", func() bool { return log.has("another member has taken the queue") })
+
+	r.send("the rival's", "after")
+	_, err := other.conn.Ask(r.ctx, remoting.CodeCommitOffset, &remoting.CommitOffsetHeader{Group: group, Topic: topic, Offset: 2}, nil, nil)
+	r.must(err)
+	other.unlock(rivalID)
+	m.expectInOrder("before", "after")
 }

@@ -239,3 +239,18 @@ func TestARedrivenMessageStartsAfreshEvenInAnOrderedGroup(t *testing.T) {
 		t.Errorf("%+v was redriven as %+v", got[0], got[2])
 	}
 }
+
+func TestARetryThatNoMemberWantsEndsAsADeadLetter(t *testing.T) {
+	r := newRig(t, 1)
+	r.must(r.admin.CreateGroup(r.ctx, client.Group{Name: group, MaxAttempts: 2, Backoff: []time.Duration{time.Hour}}))
+	r.send("created")
+	old := r.join(client.Subscription{}, failing)
+	r.awaitRetry(old.await(1)[0])
+	old.leave()
+	narrow := r.join(client.Subscription{Tags: []string{"paid"}}, nil)
+	r.Advance(time.Hour)
+	if dead := r.awaitDeadLetters(1)[0]; !strings.Contains(dead.LastError, `does not want tag "created"`) {
+		t.Errorf("LastError = %q", dead.LastError)
+	}
+	narrow.expect()
+}
