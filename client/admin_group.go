@@ -213,10 +213,12 @@ func (a *Admin) findGroup(ctx context.Context, name string) (brokers []string, h
 
 func (a *Admin) existingGroup(ctx context.Context, name string) (brokers []string, held []heldGroup, err error) {
 	if brokers, held, err = a.findGroup(ctx, name); err == nil && len(held) == 0 {
-		err = errorf(ErrGroupNotFound, "group %q does not exist", name)
+		err = noGroup(name)
 	}
 	return brokers, held, err
 }
+
+func noGroup(name string) error { return errorf(ErrGroupNotFound, "group %q does not exist", name) }
 
 // describeGroups merges what the broker groups say of each consumer group.
 func describeGroups(held []heldGroup) (groups []GroupInfo) {

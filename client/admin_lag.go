@@ -36,7 +36,7 @@ func (a *Admin) Lag(ctx context.Context, group string) (Lag, error) {
 	}
 	queues, err := gather(brokers, func(broker string) ([]QueueLag, error) { return a.lagOn(ctx, broker, group) })
 	if err == nil && len(queues) == 0 {
-		_, _, err = a.existingGroup(ctx, group)
+		_, err = a.groupReports(ctx, group)
 	}
 	if err != nil {
 		return Lag{}, err

@@ -42,30 +42,49 @@ type QueueLock struct {
 
 // Members returns a consumer group's members, which may be none, or [ErrGroupNotFound].
 func (a *Admin) Members(ctx context.Context, group string) (Membership, error) {
-	brokers, _, err := a.existingGroup(ctx, group)
-	if err != nil {
-		return Membership{}, err
-	}
-	reports, err := gather(brokers, func(broker string) ([]remoting.GroupReport, error) {
-		var report remoting.GroupReport
-		_, err := a.ask(ctx, broker, remoting.CodeGroupReport, &remoting.GroupHeader{Group: group}, nil, &report)
-		if errors.Is(err, remoting.GroupNotFound) {
-			err = nil
-		}
-		return []remoting.GroupReport{report}, err
-	})
+	reports, err := a.groupReports(ctx, group)
 	if err != nil {
 		return Membership{}, err
 	}
 	var m Membership
-	for i, report := range reports {
-		m.add(brokers[i], report)
+	for _, report := range reports {
+		m.add(report.broker, report.GroupReport)
 	}
 	slices.SortStableFunc(m.Members, func(a, b Member) int { return cmp.Compare(a.ID, b.ID) })
 	slices.SortFunc(m.Locks, func(a, b QueueLock) int { return compareQueues(a.Queue, b.Queue) })
 	slices.Sort(m.Conflicts)
 	m.Conflicts = slices.Compact(m.Conflicts)
 	return m, nil
+}
+
+// A groupReport is what one broker group says of a consumer group's members.
+type groupReport struct {
+	remoting.GroupReport
+	broker string
+}
+
+// groupReports fails with [ErrGroupNotFound] if no broker group knows the group. Unlike
+// existingGroup it lists no other groups, so it suits a caller that goes through them all.
+func (a *Admin) groupReports(ctx context.Context, group string) ([]groupReport, error) {
+	if err := remoting.ValidateGroup(group); err != nil {
+		return nil, publicError(err)
+	}
+	brokers, err := a.brokerNames(ctx)
+	if err != nil {
+		return nil, err
+	}
+	reports, err := gather(brokers, func(broker string) ([]groupReport, error) {
+		report := groupReport{broker: broker}
+		_, err := a.ask(ctx, broker, remoting.CodeGroupReport, &remoting.GroupHeader{Group: group}, nil, &report.GroupReport)
+		if errors.Is(err, remoting.GroupNotFound) {
+			return nil, nil
+		}
+		return []groupReport{report}, err
+	})
+	if err == nil && len(reports) == 0 {
+		err = noGroup(group)
+	}
+	return reports, err
 }
 
 // add merges one broker's report. Two connections to one broker with one id stay two members.

@@ -58,9 +58,9 @@ func (s ReplicaSet) Replica(name string) (Replica, bool) {
 	return s.Replicas[i], true
 }
 
-func (s ReplicaSet) member(name string) (Replica, error) {
+func (s ReplicaSet) checkMember(name string) error {
 	if r, ok := s.Replica(name); ok && r.Role != RoleOutside {
-		return r, nil
+		return nil
 	}
 	var names []string
 	for _, r := range s.Replicas {
@@ -68,7 +68,7 @@ func (s ReplicaSet) member(name string) (Replica, error) {
 			names = append(names, r.Name)
 		}
 	}
-	return Replica{}, errorf(ErrNotFound, "%s has no replica %q; it has %s", s.Broker, name, strings.Join(names, ", "))
+	return errorf(ErrNotFound, "%s has no replica %q; it has %s", s.Broker, name, strings.Join(names, ", "))
 }
 
 // Replicas describes a broker group's replicas. It needs no leader, only one replica that answers.
@@ -168,7 +168,7 @@ func mergeViews(broker string, views []replicaView) ReplicaSet {
 func (a *Admin) MoveLeader(ctx context.Context, broker, to string) (string, error) {
 	before, err := a.Replicas(ctx, broker)
 	if err == nil && to != "" {
-		_, err = before.member(to)
+		err = before.checkMember(to)
 	}
 	if err == nil {
 		err = a.changeReplicas(ctx, broker, remoting.ReplicaChange{Action: remoting.MoveLeader, Name: to})
@@ -216,7 +216,7 @@ func (a *Admin) RemoveReplica(ctx context.Context, broker, name string) error {
 	if err != nil {
 		return err
 	}
-	if _, err := set.member(name); err != nil {
+	if err := set.checkMember(name); err != nil {
 		return err
 	}
 	return a.changeMembers(ctx, broker, remoting.ReplicaChange{Action: remoting.RemoveReplica, Name: name})
@@ -232,7 +232,7 @@ func (a *Admin) changeMembers(ctx context.Context, broker string, change remotin
 		if err != nil {
 			return err
 		}
-		if _, absent := set.member(change.Name); set.Leader == "" || (absent == nil) != (change.Action == remoting.AddReplica) {
+		if absent := set.checkMember(change.Name); set.Leader == "" || (absent == nil) != (change.Action == remoting.AddReplica) {
 			return fmt.Errorf("%s has not agreed yet to %s %s", broker, change.Action, change.Name)
 		}
 		return nil
@@ -263,8 +263,7 @@ func (a *Admin) ForceReplica(ctx context.Context, force Force) (ReplicaSet, erro
 	}
 	survivor, known := set.Replica(force.Replica)
 	if !known {
-		_, err := set.member(force.Replica)
-		return ReplicaSet{}, err
+		return ReplicaSet{}, set.checkMember(force.Replica)
 	}
 	if survivor.Address == "" {
 		return ReplicaSet{}, errorf(ErrUnreachable, "replica %s of %s does not answer; force one that runs", force.Replica, force.Broker)

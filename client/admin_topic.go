@@ -36,6 +36,7 @@ type QueueStats struct {
 }
 
 // Topics returns the names of all topics, sorted. Those of retries and dead letters begin with %.
+// The names that brokers reserve are left out: TBW102, the cluster's, and that of its reply topic.
 func (a *Admin) Topics(ctx context.Context) ([]string, error) {
 	var list remoting.TopicList
 	if err := a.c.cluster.AskNameServer(ctx, remoting.CodeListTopics, nil, &list); err != nil {
@@ -171,14 +172,15 @@ func downShares(held []heldTopic) (down cluster.Route) {
 
 // findTopic asks the chosen broker groups, or all, for a topic. They know better than a NameServer,
 // which hears of a change a moment later.
-func (a *Admin) findTopic(ctx context.Context, name string, chosen ...string) (asked []string, held []heldTopic, err error) {
+func (a *Admin) findTopic(ctx context.Context, name string, chosen ...string) ([]heldTopic, error) {
 	if err := remoting.ValidateTopic(name); err != nil {
-		return nil, nil, publicError(err)
+		return nil, publicError(err)
 	}
-	if asked, err = a.brokerNames(ctx, chosen...); err != nil {
-		return nil, nil, err
+	brokers, err := a.brokerNames(ctx, chosen...)
+	if err != nil {
+		return nil, err
 	}
-	held, err = gather(asked, func(broker string) ([]heldTopic, error) {
+	return gather(brokers, func(broker string) ([]heldTopic, error) {
 		h := heldTopic{broker: broker}
 		_, err := a.ask(ctx, broker, remoting.CodeTopicConfig, &remoting.TopicHeader{Topic: name}, nil, &h.TopicConfig)
 		if errors.Is(err, remoting.TopicNotFound) {
@@ -186,12 +188,11 @@ func (a *Admin) findTopic(ctx context.Context, name string, chosen ...string) (a
 		}
 		return []heldTopic{h}, err
 	})
-	return asked, held, err
 }
 
 // existingTopic is findTopic for a topic that must be somewhere, and on each group that is chosen.
 func (a *Admin) existingTopic(ctx context.Context, name string, chosen ...string) ([]heldTopic, error) {
-	_, held, err := a.findTopic(ctx, name, chosen...)
+	held, err := a.findTopic(ctx, name, chosen...)
 	if err != nil {
 		return nil, err
 	}
@@ -224,7 +225,7 @@ func (a *Admin) awaitNewTopic(ctx context.Context, name string) {
 	if _, err := a.c.cluster.Lookup(ctx, name); !errors.Is(err, remoting.TopicNotFound) {
 		return
 	}
-	_, held, _ := a.findTopic(ctx, name)
+	held, _ := a.findTopic(ctx, name)
 	for _, h := range held {
 		_ = a.awaitRoute(ctx, h.broker, TopicChange{}.applyTo(h.TopicConfig))
 	}

@@ -52,7 +52,7 @@ func (a *Admin) CreateTopic(ctx context.Context, topic Topic) error {
 	if err := change.validate(); err != nil {
 		return err
 	}
-	_, held, err := a.findTopic(ctx, topic.Name)
+	held, err := a.findTopic(ctx, topic.Name)
 	if err != nil {
 		return err
 	}

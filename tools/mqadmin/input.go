@@ -159,12 +159,15 @@ func (in input) decodeObject(raw []byte) (client.Message, error) {
 	if !utf8.Valid(raw) { // The decoder would put U+FFFD in their place.
 		return m, errors.New("it has bytes that are not UTF-8; save the file as UTF-8")
 	}
-	var view messageView
+	var view struct {
+		messageView
+		DeliverAt string `json:"deliverAt"` // In any form that --at takes.
+	}
 	decoder := json.NewDecoder(bytes.NewReader(raw))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&view); err != nil {
 		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-			err = fmt.Errorf("%s cannot be a JSON %s", cmp.Or(wrong.Field, "a message"), wrong.Value)
+			err = fmt.Errorf("%s cannot be a JSON %s", cmp.Or(strings.TrimPrefix(wrong.Field, "messageView."), "a message"), wrong.Value)
 		}
 		return m, fmt.Errorf(`%s; a message looks like {"body":"hello","tag":"paid","keys":["k"],"properties":{"n":"1"}}, `+
 			"and --lines sends each line as it is", strings.TrimPrefix(err.Error(), "json: "))
@@ -173,8 +176,12 @@ func (in input) decodeObject(raw []byte) (client.Message, error) {
 	if view.Keys != nil {
 		m.Keys = view.Keys
 	}
-	if !view.DeliverAt.IsZero() {
-		m.Delay, m.DeliverAt = 0, view.DeliverAt
+	if view.DeliverAt != "" {
+		at, err := parseDate(view.DeliverAt)
+		if err != nil {
+			return m, fmt.Errorf("deliverAt is %q; %w", view.DeliverAt, err)
+		}
+		m.Delay, m.DeliverAt = 0, at
 	}
 	m.Properties = maps.Clone(m.Properties)
 	maps.Copy(m.Properties, view.Properties)

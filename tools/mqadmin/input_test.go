@@ -41,8 +41,9 @@ func TestFilesAreReadAsPeopleSaveThem(t *testing.T) {
 		"an array with a comma":  {in.objects, `[{"body":"a"},`, []string{"a"}, "object 2 is not JSON"},
 		"an object cut short":    {in.objects, `{"body":"a"}{"body":"b`, []string{"a"}, "object 2 is not JSON"},
 		"objects in a code page": {in.objects, "{\"body\":\"caf\xe9\"}", nil, "not UTF-8"},
-		"a number as a property": {in.objects, `{"body":"a","properties":{"n":1}}`, nil, "properties cannot be a JSON number"},
+		"a number as a property": {in.objects, `{"body":"a","properties":{"n":1}}`, nil, ": properties cannot be a JSON number"},
 		"payloads, not messages": {in.objects, `{"order":1}`, nil, "--lines sends each line"},
+		"an ambiguous date":      {in.objects, `{"body":"a","deliverAt":"01/02/2030"}`, nil, `deliverAt is "01/02/2030"; write`},
 		"no body":                {in.objects, `{"tag":"a","body":null}`, nil, `needs one of "body"`},
 		"two bodies":             {in.objects, `{"body":"a","bodyBase64":"YQ=="}`, nil, `needs one of "body"`},
 		"an endless object":      {in.objects, `{"body":"` + strings.Repeat("x", 2<<20), nil, "object 1 is larger"},
@@ -71,7 +72,7 @@ func TestAnObjectsFieldsBeatTheFlagsForThatMessageOnly(t *testing.T) {
 		DeliverAt: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), Properties: map[string]string{"a": "own", "b": "flag"},
 	}
 	var got []client.Message
-	file := `{"topic":"x","body":"1","tag":"own","keys":["own"],"deliverAt":"2030-01-01T00:00:00Z","properties":{"a":"own"}} {"body":"2"}`
+	file := `{"topic":"x","body":"1","tag":"own","keys":["own"],"deliverAt":"2030-01-01 00:00:00Z","properties":{"a":"own"}} {"body":"2"}`
 	for m, err := range (input{flags, 10}).objects(strings.NewReader(file)) {
 		if err != nil {
 			t.Fatal(err)
@@ -96,7 +97,7 @@ func TestDurationsAndTimesAreReadAsTheyArePrinted(t *testing.T) {
 		}
 	}
 	now := time.Now().Truncate(time.Millisecond)
-	for _, text := range []string{localTime(now), now.UTC().Format(time.RFC3339Nano)} {
+	for _, text := range []string{localTime(now), now.UTC().Format(time.RFC3339Nano), now.Format("2006-01-02T15:04:05.000-0700")} {
 		if got, err := parseMoment(text); err != nil || localTime(got) != localTime(now) {
 			t.Errorf("%s is read as %v, %v", text, got, err)
 		}

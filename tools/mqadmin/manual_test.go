@@ -90,7 +90,7 @@ func TestManualMatchesTheCode(t *testing.T) {
 func TestExamplesInTheHelpAndTheGuideParse(t *testing.T) {
 	guide, _ := readManual(t)
 	var examples []string
-	for _, match := range regexp.MustCompile("(?m)^(?:\\$ )?mqadmin (.*)").FindAllStringSubmatch(guide, -1) {
+	for _, match := range regexp.MustCompile(`(?m)^mqadmin (.*)`).FindAllStringSubmatch(guide, -1) {
 		examples = append(examples, match[1])
 	}
 	for _, cmd := range leaves() {

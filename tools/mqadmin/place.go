@@ -19,12 +19,22 @@ func placeName(q client.Queue, offset int64) string {
 
 // A queueSet reads the names of a topic's queues.
 type queueSet struct {
-	topic  string
+	topic  client.TopicInfo
 	queues []client.QueueStats
 }
 
-func (s *session) queuesOf(topic string) (queueSet, error) {
-	queues, err := s.admin.Queues(s.ctx, topic)
+// queuesOf also warns of the queues that are missing from the set, lest a part pass for the whole.
+func (s *session) queuesOf(name string) (queueSet, error) {
+	topic, err := s.admin.Topic(s.ctx, name)
+	if err != nil {
+		return queueSet{}, err
+	}
+	for _, share := range topic.Shares {
+		if share.Down {
+			s.notef("%s is down, so its part of %s is left out.", share.Broker, name)
+		}
+	}
+	queues, err := s.admin.Queues(s.ctx, name)
 	return queueSet{topic, queues}, err
 }
 
@@ -38,7 +48,7 @@ func (set queueSet) queue(name string) (client.Queue, error) {
 	}
 	switch len(found) {
 	case 0:
-		return client.Queue{}, failf(client.ErrQueueNotFound, "topic %q has no queue %q; mqadmin topic info lists them", set.topic, name)
+		return client.Queue{}, failf(client.ErrQueueNotFound, "topic %q has no queue %q; mqadmin topic info lists them", set.topic.Name, name)
 	case 1:
 		return found[0], nil
 	default:

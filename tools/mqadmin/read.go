@@ -125,14 +125,13 @@ func (s *session) placeRange(r *client.Range, last int) error {
 	if r.Queues, err = set.named(s.cli.StringSlice("queue")); err != nil || !r.Follow || !r.Since.IsZero() {
 		return err
 	}
-	topic, err := s.admin.Topic(s.ctx, r.Topic)
 	r.OnlyNew, r.Offsets = true, map[client.Queue]int64{}
 	for _, q := range set.queues {
-		if share, _ := shareOn(topic, q.Queue.Broker); q.Queue.ID < share.ReadQueues {
+		if share, _ := shareOn(set.topic, q.Queue.Broker); q.Queue.ID < share.ReadQueues {
 			r.Offsets[q.Queue] = max(q.End-int64(last), q.First)
 		}
 	}
-	return err
+	return nil
 }
 
 func findMessages(s *session) error {
@@ -142,6 +141,9 @@ func findMessages(s *session) error {
 	limit := min(value(f, "limit", parseCount), 1<<30)
 	if f.err != nil {
 		return f.err
+	}
+	if _, err := s.queuesOf(query.Topic); err != nil {
+		return err
 	}
 	query.Max = limit + 1
 	found, err := s.admin.Find(s.ctx, query)
@@ -171,12 +173,12 @@ func getMessage(s *session) error {
 }
 
 func (s *session) lookUp(topic, idOrPlace string) ([]*client.Delivery, error) {
-	if !strings.Contains(idOrPlace, "@") {
-		return s.admin.FindByID(s.ctx, topic, idOrPlace)
-	}
 	set, err := s.queuesOf(topic)
 	if err != nil {
 		return nil, err
+	}
+	if !strings.Contains(idOrPlace, "@") {
+		return s.admin.FindByID(s.ctx, topic, idOrPlace)
 	}
 	q, offset, err := set.place(idOrPlace)
 	if err != nil {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"io"
 	"strings"
 	"testing"
 )
@@ -158,4 +159,22 @@ func TestOfTwoSurvivorsOneIsForcedOnceTheOtherIsStopped(t *testing.T) {
 	other.stop()
 	r.await(force+" --force", "leads broker-a alone")
 	r.run("read orders --raw").lists("a")
+}
+
+func TestTailGoesOnThroughAFailover(t *testing.T) {
+	r := newRig(t)
+	group := r.startGroup(3)
+	r.run("replica move-leader broker-a n0")
+	r.run("send orders before")
+	stdout, exit := make(lineWriter, 8), make(chan exitCode, 1)
+	go func() {
+		exit <- r.piping("").process(stdout, io.Discard).run(t.Context(), words("tail orders --last 1 --limit 2 --raw"))
+	}()
+	stdout.expect(t, "before")
+	group[0].stop()
+	r.run("send orders after")
+	stdout.expect(t, "after")
+	if code := <-exit; code != exitOK {
+		t.Errorf("exit code %d, want 0", code)
+	}
 }

@@ -168,6 +168,8 @@ func (s *session) sendAll(messages outgoings, total int, quiet bool) error {
 	var l ledger
 	bar := s.startProgress()
 	begun := 0
+	// An interrupt begins no more sends, but cuts none short: each has its own timeout, and the counts must be final.
+	ctx := context.WithoutCancel(s.ctx)
 	var stopped error
 	for m, err := range messages {
 		if s.ctx.Err() != nil {
@@ -176,7 +178,7 @@ func (s *session) sendAll(messages outgoings, total int, quiet bool) error {
 		if stopped = err; err != nil {
 			break
 		}
-		s.client.SendAsync(s.ctx, m.Message, func(r client.Receipt, err error) {
+		s.client.SendAsync(ctx, m.Message, func(r client.Receipt, err error) {
 			l.mu.Lock()
 			defer l.mu.Unlock()
 			if l.record(m.origin, r, err); err == nil && (!quiet || s.out.json) {
@@ -190,7 +192,7 @@ func (s *session) sendAll(messages outgoings, total int, quiet bool) error {
 			break
 		}
 	}
-	_ = s.client.Flush(context.WithoutCancel(s.ctx)) // Each send has its own timeout, and the counts must be final.
+	_ = s.client.Flush(ctx)
 	bar.end()
 
 	switch failure := cmp.Or(l.failure, stopped); {

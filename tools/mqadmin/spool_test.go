@@ -16,7 +16,7 @@ func TestASpoolIsListedAndReplayedOnce(t *testing.T) {
 	dir := t.TempDir()
 	cutOff, err := client.Dial(t.Context(), client.Config{NameServers: []string{r.freeAddress().String()}, StartOffline: true})
 	r.check(err)
-	defer cutOff.Close(t.Context()) //nolint:errcheck // It has never been connected.
+	defer cutOff.Close(t.Context())
 	application, err := spool.Open(cutOff, spool.Config{Dir: dir, Timeout: time.Millisecond})
 	r.check(err)
 	for _, body := range []string{"a", "b"} {

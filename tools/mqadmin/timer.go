@@ -61,6 +61,9 @@ func listTimers(s *session) error {
 
 func cancelTimers(s *session) error {
 	topic, key := s.arg(0), s.arg(1)
+	if _, err := s.queuesOf(topic); err != nil {
+		return err
+	}
 	none := failf(client.ErrNotFound, "no message with key or id %q waits in topic %q; it may have been delivered", key, topic)
 	if !s.unasked() {
 		waiting := 0

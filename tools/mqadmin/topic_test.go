@@ -84,8 +84,12 @@ func TestShrinkingATopicAsksBeforeItHidesMessages(t *testing.T) {
 
 // sendTo tries order keys until one leads to the queue.
 func (r *rig) sendTo(topic, queue string) {
-	for key := 0; decoded[receiptView](r, "send %s x --order-key %d", topic, key)[0].Queue != queue; key++ {
+	for key := range 1000 {
+		if decoded[receiptView](r, "send %s x --order-key %d", topic, key)[0].Queue == queue {
+			return
+		}
 	}
+	r.Fatalf("no key leads to %s", queue)
 }
 
 func TestATopicRemembersABrokerGroupThatIsDown(t *testing.T) {
@@ -98,6 +102,10 @@ func TestATopicRemembersABrokerGroupThatIsDown(t *testing.T) {
 	r.await("cluster ls --names", `\Abroker-a\n\z`)
 
 	r.run("topic ls").prints(`^orders .* broker-a, broker-b \(down\)`)
+	r.run("read orders").exits(exitOK, "broker-b is down")
+	for _, line := range []string{"find orders k", "get orders 0AB1", "timer cancel orders k --force"} {
+		r.try("%s", line).exits(exitNotFound, "broker-b is down")
+	}
 	r.try("topic rm orders --force").exits(exitRetriable, "broker-b, which is not running")
 	r.try("topic edit orders --forget broker-a --force").exits(exitUsage, "can forget only")
 	r.try("topic edit orders --forget broker-b").exits(exitUsage, "would forget broker-b")

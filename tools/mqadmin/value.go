@@ -126,7 +126,7 @@ func formatDuration(d time.Duration) string {
 var errDate = errors.New("write 2026-01-31T09:30:00Z, or in local time 2026-01-31 09:30:00 or 2026-01-31")
 
 func parseDate(text string) (time.Time, error) {
-	for _, layout := range []string{"2006-01-02 15:04:05Z07:00", time.DateTime, "2006-01-02 15:04", time.DateOnly} {
+	for _, layout := range []string{"2006-01-02 15:04:05Z07:00", "2006-01-02 15:04:05Z0700", time.DateTime, "2006-01-02 15:04", time.DateOnly} {
 		// The zero time would mean that none was given.
 		if t, err := time.ParseInLocation(layout, strings.Replace(text, "T", " ", 1), time.Local); err == nil && !t.IsZero() {
 			return t, nil

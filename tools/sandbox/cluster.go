@@ -14,6 +14,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rs/zerolog"
+
 	"github.com/perigeemq/perigeemq/broker"
 )
 
@@ -165,5 +167,6 @@ func (s *sandbox) runReplica(ctx context.Context, parent io.Reader) error {
 	case <-ctx.Done():
 	case <-b.Done():
 	}
+	zerolog.SetGlobalLevel(zerolog.ErrorLevel) // Its peers are stopping too, which is no news.
 	return b.Close()
 }

@@ -32,7 +32,7 @@ func (s *sandbox) roundTrip(ctx context.Context, nameServers []string) error {
 	if err != nil {
 		return err
 	}
-	defer c.Close(ctx) //nolint:errcheck // The send is answered by then, and the progress saved.
+	defer c.Close(ctx)
 	if err := createTopic(ctx, c); err != nil {
 		return err
 	}

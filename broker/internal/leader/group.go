@@ -142,7 +142,10 @@ func (s *Session) groupReport(r *server.Request) error {
 		for _, m := range s.clients.Distinct(h.Group) {
 			report.Members = append(report.Members, remoting.GroupMember{Connection: m.Connection, MessageModel: m.Model, Subscriptions: m.Listed()})
 		}
-		group, _ := s.state.Groups.Get(h.Group)
+		group, exists := s.state.Groups.Get(h.Group)
+		if !exists {
+			return report, decide.NoGroup(h.Group)
+		}
 		topics := s.state.TopicsByID()
 		for _, lock := range s.state.Locks.Select(func(l fact.Lock) bool { return l.Group == group.ID }) {
 			if topic, alive := topics[lock.Topic]; alive {
