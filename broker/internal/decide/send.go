@@ -28,6 +28,7 @@ type Send struct {
 	Receipt  fact.Receipt
 	Landings []fact.Landing // One for each message; empty if this repeats an earlier send.
 	Due      int64          // Of the last message that was delayed, or 0.
+	Created  bool           // The send created its topic.
 
 	records []byte
 	items   []item
@@ -171,6 +172,7 @@ func (s *Send) target(d *Draft) (topic fact.Topic, q fact.Queue, err error) {
 		if topic, err = ensureTopic(d, s.Topic, s.Create); err != nil {
 			return topic, q, err
 		}
+		s.Created = true
 	}
 	if remoting.Perm(topic.Perm)&remoting.PermWrite == 0 || topic.WriteQueues == 0 {
 		return topic, q, remoting.Errorf(remoting.Forbidden, "topic %q is closed to sends on this broker; see its perm", s.Topic)

@@ -40,6 +40,19 @@ func (c *sendCommand) Wait() sequencer.Wait         { return c.wait }
 func (c *sendCommand) Decide(d *decide.Draft) error { return c.Store(&c.session.Policy, d) }
 
 func (c *sendCommand) Done(err error) {
+	// A stock consumer that is started right after the send fails if the topic has no route yet.
+	if err == nil && c.Created && c.stock && c.session.spawn(c.announceAndAnswer) == nil {
+		return
+	}
+	c.answerWith(err)
+}
+
+func (c *sendCommand) announceAndAnswer() {
+	c.session.Announce(c.session.ctx)
+	c.answerWith(nil)
+}
+
+func (c *sendCommand) answerWith(err error) {
 	switch {
 	case err != nil:
 		c.answer.Fail(err)
