@@ -65,6 +65,7 @@ func (s *Sequencer) Decide() bool {
 		return false
 	}
 	d := &s.draft
+	s.refill() // Before the clock is read, so that no command is decided at a time before it came.
 	// Store times never fall, even if the clock does, or differs from the last leader's.
 	d.reset(at, max(s.now().UnixMilli(), d.Time(), d.State.Time()), min(s.replica.MaxEntry(), replica.MaxEntrySize))
 	d.Crowded, d.Weak = s.Crowded, s.weakness()
@@ -113,7 +114,7 @@ func (s *Sequencer) decideBatch() (commands []decided) {
 	if format, _ := d.State.Format.Latest(fact.Only{}); format.Level == 0 && d.Need(fact.RowSize) == nil {
 		d.State.Format.Put(d.Batch, fact.Format{Level: 1})
 	}
-	for s.refill(); s.next < len(s.taken) && !d.filled(); s.next++ {
+	for ; s.next < len(s.taken) && !d.filled(); s.next++ {
 		c := s.taken[s.next]
 		err := d.Need(c.Size())
 		if err == nil || err == errNoRoom { //nolint:errorlint // Need's error is never wrapped.
