@@ -18,7 +18,7 @@ func conflictsAmong(members []*Member) (conflicts []string) {
 	seen, topics := map[twin]*Member{}, map[string]*Member{}
 	for _, m := range members {
 		key := twin{m.ClientID, m.Conn.LocalAddr()}
-		if first := seen[key]; first != nil {
+		if first := seen[key]; first != nil && !first.hungUp() && !m.hungUp() {
 			conflicts = append(conflicts, fmt.Sprintf("the clients at %s and %s share the client id %q; give each its own", first.Address, m.Address, m.ClientID))
 		}
 		seen[key] = m
@@ -37,6 +37,16 @@ func conflictsAmong(members []*Member) (conflicts []string) {
 		}
 	}
 	return conflicts[:min(len(conflicts), maxConflicts)]
+}
+
+// hungUp reports whether the member stays only for its last answers. Its client may have reconnected already.
+func (m *Member) hungUp() bool {
+	select {
+	case <-m.Conn.Draining():
+		return true
+	default:
+		return false
+	}
 }
 
 func conflictOn(topic string, first *Member, members []*Member) string {
