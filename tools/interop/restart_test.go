@@ -128,6 +128,10 @@ func sendThroughRestarts(t *testing.T, roles ...client.Role) {
 	}}
 
 	consumed := g.pushConsumer(unique("group"), topic)
+	defer func() { // Before the replicas stop, or they would linger for these two.
+		consumed.leave()
+		must(t, p.Shutdown())
+	}()
 
 	ctx, stop := context.WithCancel(t.Context())
 	var running sync.WaitGroup
