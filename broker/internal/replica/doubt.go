@@ -24,12 +24,27 @@ func later(a, b store.Mark) bool {
 	return cmp.Or(cmp.Compare(a.Term, b.Term), cmp.Compare(a.Index, b.Index)) > 0
 }
 
-// poll returns what the other voters have said since this process started, and how many have not.
-func (r *Replica) poll() (statuses []*Status, silent int) {
-	for _, voter := range r.saved.Members.Voters() {
-		if h := r.gossip.heard[idOf(voter.Name)]; h != nil && h.fresh {
-			statuses = append(statuses, h.Status)
-		} else if voter.Name != r.cfg.Self {
+// doubt begins a new life. The caller saves it.
+func (r *Replica) doubt(cause string) {
+	if len(r.cfg.Seeds) > 1 || len(r.saved.Members.List) > 1 {
+		r.cfg.Logger.Info().Str("cause", cause).Msg("this replica is in doubt: it catches up, or hears from every voter, before it votes")
+	}
+	r.saved.Doubt, r.saved.Life, r.admittedIn, r.gossip.round = true, randomID(), 0, randomID()
+}
+
+// relapse is for a loss that only the leader's word reveals, as when the store was put back from a copy.
+func (r *Replica) relapse() error {
+	r.doubt("its log lacks entries that it had acknowledged")
+	r.saved.Amnesia = true
+	return r.save()
+}
+
+// poll returns what the others among some members have said in this round, and how many have not.
+func (r *Replica) poll(members []Member) (statuses []*Status, silent int) {
+	for _, member := range members {
+		if status := r.gossip.fresh(idOf(member.Name)); status != nil {
+			statuses = append(statuses, status)
+		} else if member.Name != r.cfg.Self {
 			silent++
 		}
 	}
@@ -41,7 +56,7 @@ func (r *Replica) mayBack(end store.Mark) bool {
 	if !r.saved.Doubt {
 		return true
 	}
-	statuses, silent := r.poll()
+	statuses, silent := r.poll(r.saved.Members.Voters())
 	return silent == 0 && !r.saved.Amnesia && !slices.ContainsFunc(statuses, func(s *Status) bool { return later(s.End, end) })
 }
 
@@ -51,7 +66,8 @@ func (r *Replica) alone() bool {
 }
 
 func (r *Replica) mayStand() bool {
-	return r.saved.Members.Group != 0 && (r.unfit == "" || r.alone()) && r.mayBack(r.log.End())
+	self, member := r.saved.Members.byID(r.id)
+	return member && !self.Learner && (r.alone() || (r.unfit == "" && r.hasRoom(termBytes))) && r.mayBack(r.log.End())
 }
 
 // SetUnfit keeps this replica from leading, for a reason that operators see, or ends that if it is empty.
@@ -105,7 +121,7 @@ func (r *Replica) follow(id, life uint64) (_ *follower, ok bool) {
 		return nil, true
 	}
 	f := r.following[id]
-	if f == nil || (f.life != life && r.match(id) == 0) {
+	if f == nil {
 		f = &follower{life: life, heard: r.ticks - ElectionTicks - 1}
 		r.following[id] = f
 	}
@@ -119,8 +135,8 @@ func (r *Replica) follow(id, life uint64) (_ *follower, ok bool) {
 
 // sure reports whether a member has said that it is not in doubt.
 func (r *Replica) sure(id uint64) bool {
-	h := r.gossip.heard[id]
-	return h != nil && h.fresh && !h.Doubt
+	status := r.gossip.fresh(id)
+	return status != nil && !status.Doubt
 }
 
 // reconsider takes the steps that what was heard now allows.
@@ -129,7 +145,11 @@ func (r *Replica) reconsider() error {
 		return r.found()
 	}
 	if r.saved.Amnesia {
-		statuses, silent := r.poll()
+		witnesses := r.saved.Members.Voters()
+		if r.alone() { // The log's last change, which these members may not show, can have given a learner a vote.
+			witnesses = r.saved.Members.List
+		}
+		statuses, silent := r.poll(witnesses)
 		// A learner has promised nothing, and must be able to replace a dead voter.
 		if self, _ := r.saved.Members.Find(r.cfg.Self); silent > 0 && (!self.Learner || silent >= len(statuses)) {
 			return nil
@@ -160,8 +180,8 @@ func (r *Replica) found() error {
 		return nil
 	}
 	for _, name := range names[1:] {
-		h := r.gossip.heard[idOf(name)]
-		if h == nil || !h.fresh || h.Members.Group != 0 || !slices.Equal(h.Seeds, names) {
+		status := r.gossip.fresh(idOf(name))
+		if status == nil || status.Members.Group != 0 || !slices.Equal(status.Seeds, names) {
 			return nil
 		}
 	}

@@ -145,7 +145,7 @@ func (r *Replica) resend(index uint64) {
 	}
 }
 
-func (r *Replica) tickLeader() error {
+func (r *Replica) tickLeader() {
 	if r.ticks%ElectionTicks == 0 {
 		r.recent = [2]uint64{r.log.End().Index, r.recent[0]}
 	}
@@ -155,9 +155,13 @@ func (r *Replica) tickLeader() error {
 	if r.unfit != "" {
 		_ = r.HandOver("") // With nobody better, a damaged leader goes on: it serves nothing wrong.
 	}
-	if _, ok := r.Next(); !ok || r.ChangingMembers() || r.raft.HasReady() {
-		return nil
+	if _, ok := r.Next(); ok && !r.ChangingMembers() && !r.raft.HasReady() {
+		_ = r.tendMembers() // A later tick tries again.
 	}
+}
+
+// tendMembers logs a membership that is not in the log yet, and makes voters of learners that have caught up.
+func (r *Replica) tendMembers() error {
 	if !r.saved.Members.Logged {
 		return r.RestateMembers()
 	}

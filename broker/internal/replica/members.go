@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/fnv"
+	"maps"
 	"regexp"
 	"slices"
 
@@ -12,6 +13,8 @@ import (
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/perigeemq/perigeemq/store"
 )
 
 // MaxMembers bounds a group, learners included.
@@ -76,6 +79,9 @@ func randomID() uint64 {
 	return binary.BigEndian.Uint64(b[:]) | 1
 }
 
+// changeOverhead bounds what a change takes in the log beyond its own encoding.
+const changeOverhead = store.EntryHeaderSize + 16
+
 // A change is the log entry that moves from one membership to the next.
 type change struct {
 	Previous Members `msgpack:"p"`
@@ -111,9 +117,30 @@ func (r *Replica) adoptNext(data []byte) error {
 	return r.adopt(c.Next)
 }
 
+// adoptHeard takes a peer's word for the members. That may skip several changes, so votes and acknowledgements
+// that Raft has counted before must not be counted again among the new members.
+func (r *Replica) adoptHeard(m Members) error {
+	if !m.supersedes(r.saved.Members) {
+		return nil
+	}
+	switch r.raft.BasicStatus().RaftState {
+	case raft.StateLeader:
+		return nil // It finds them in its own log, or is about to lose its majority.
+	case raft.StateCandidate, raft.StatePreCandidate:
+		if err := r.startRaft(); err != nil {
+			return err
+		}
+	}
+	return r.adopt(m)
+}
+
+func (m Members) supersedes(other Members) bool {
+	return m.Group == other.Group && m.Index > other.Index
+}
+
 // adopt switches to a committed membership of this group, unless it knows a later one.
 func (r *Replica) adopt(m Members) error {
-	if m.Group != r.saved.Members.Group || m.Index <= r.saved.Members.Index {
+	if !m.supersedes(r.saved.Members) {
 		return nil
 	}
 	r.saved.Members = m
@@ -143,12 +170,15 @@ func (r *Replica) configure() {
 		}
 	}
 	for _, ids := range []map[uint64]struct{}{current.Voters[0], current.Learners} {
-		for id := range ids {
+		for _, id := range slices.Sorted(maps.Keys(ids)) {
 			if _, stays := members.byID(id); !stays {
 				apply(pb.ConfChangeRemoveNode, id)
 				delete(r.following, id)
 			}
 		}
+	}
+	if r.role == raft.StateLeader && r.reads.confirmed < r.reads.asked {
+		r.Confirm() // Those who were asked may have left.
 	}
 }
 
@@ -170,6 +200,9 @@ func (r *Replica) proposeMembers(list []Member) error {
 	context, err := msgpack.Marshal(change{Previous: r.saved.Members, Next: next})
 	if err != nil {
 		return err
+	}
+	if !r.hasRoom(len(context) + changeOverhead + termBytes) {
+		return refusal("the leader's disk is full; free some space first")
 	}
 	if r.raft.ProposeConfChange(&pb.ConfChange{Type: pb.ConfChangeUpdateNode.Enum(), Context: context}) != nil {
 		return ErrStalePlace

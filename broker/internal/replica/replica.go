@@ -25,11 +25,16 @@ const (
 	maxAppendBytes   = 1 << 20
 	maxInflight      = 64
 	maxInflightBytes = 16 << 20
-	applyBytes       = 4 << 20 // For each Advance, so that a long replay leaves room for ticks.
+	applyBytes       = 4 << 20               // For each Advance, so that a long replay leaves room for ticks.
+	termBytes        = store.EntryHeaderSize // The entry that begins a term is empty.
 )
 
-// ErrStalePlace means that the place for which a batch was decided is no longer the next one.
-var ErrStalePlace = errors.New("leadership or the log has moved on")
+var (
+	// ErrStalePlace means that the place for which a batch was decided is no longer the next one.
+	ErrStalePlace = errors.New("leadership or the log has moved on")
+	// ErrDiverged means that the group has lost entries that this replica knows to be committed, and gone on without them.
+	ErrDiverged = errors.New("this replica has committed entries that the leader lacks; copy its store if you need them, then empty it and restart")
+)
 
 // A Machine is the state that committed entries add up to.
 type Machine interface {
@@ -74,9 +79,11 @@ type Replica struct {
 	storage storage
 	commit  uint64
 	stable  store.Mark // How much of the log counts for Raft.
+	settled uint64     // The last index that Raft has handed over as committed and stable, and has no more use for.
 	role    raft.StateType
 	leader  uint64
 
+	incoming int       // Bytes of the leader's entries that the next Advance may write.
 	appends  uint64    // Counts the writes that must be synced.
 	unsynced []receipt // What is said once those writes are.
 	proposed *proposal // Between Propose and the next Advance.
@@ -117,12 +124,10 @@ func Open(cfg Config) (*Replica, error) {
 
 // startRaft starts Raft afresh, as a follower, from what is saved.
 func (r *Replica) startRaft() (err error) {
-	if r.cfg.SyncFlush { // Raft takes all that it finds in the log for stable.
-		if _, err := r.log.Sync(); err != nil {
-			return err
-		}
+	if _, err := r.log.Sync(); err != nil { // Raft takes all that it finds in the log for stable.
+		return err
 	}
-	r.stable, r.unsynced = r.log.End(), nil
+	r.stable, r.settled, r.unsynced = r.log.End(), r.commit, nil
 	r.setRole(raft.StateFollower, raft.None)
 	r.raft, err = raft.NewRawNode(&raft.Config{
 		ID:                        r.id,
@@ -151,7 +156,7 @@ func (r *Replica) setRole(role raft.StateType, leader uint64) {
 		r.following, r.recent, r.changeIndex = map[uint64]*follower{}, [2]uint64{}, 0
 	}
 	if role != raft.StateLeader {
-		r.following, r.handover, r.storage.fetches = nil, nil, nil
+		r.following, r.handover, r.storage.fetches, r.storage.offer = nil, nil, nil, offer{}
 	}
 	r.role, r.leader = role, leader
 }
@@ -171,7 +176,7 @@ func (r *Replica) Tick() error {
 	switch r.silence++; {
 	case r.role == raft.StateLeader:
 		r.raft.Tick()
-		return r.tickLeader()
+		r.tickLeader()
 	case r.mayStand():
 		r.raft.Tick()
 	case r.silence > ElectionTicks && r.leader != raft.None:
@@ -190,13 +195,49 @@ func (r *Replica) Step(m *Message) error {
 		return nil
 	}
 	if fromLeader(m.Raft) {
-		r.silence = 0
-		if bytes := entryBytes(m.Raft.GetEntries()); bytes > 0 && errors.Is(r.log.Room(bytes), store.ErrDiskFull) {
-			return nil // The leader sends it again.
-		}
+		return r.stepLeaders(m.Raft)
 	}
 	r.step(m.Raft)
 	return nil
+}
+
+// stepLeaders keeps from Raft what it cannot cope with: it would panic, or vouch for entries that it does not have.
+func (r *Replica) stepLeaders(m *pb.Message) error {
+	if m.GetTerm() >= r.saved.Term {
+		r.silence = 0
+		if m.GetType() == pb.MsgHeartbeat && m.GetCommit() > r.log.End().Index {
+			return r.relapse()
+		}
+		if r.contradicts(m) {
+			return ErrDiverged
+		}
+	}
+	bytes := entryBytes(m.GetEntries())
+	if bytes > 0 && !r.hasRoom(bytes) {
+		return nil // The leader sends it again.
+	}
+	r.incoming += bytes
+	r.step(m)
+	return nil
+}
+
+// contradicts reports whether a leader has another entry where this replica has a committed one.
+func (r *Replica) contradicts(m *pb.Message) bool {
+	index, term := m.GetIndex(), m.GetLogTerm()
+	if m.GetType() == pb.MsgSnap {
+		index, term = m.GetSnapshot().GetMetadata().GetIndex(), m.GetSnapshot().GetMetadata().GetTerm()
+	}
+	for _, e := range m.GetEntries() {
+		if e.GetIndex() <= r.commit {
+			index, term = e.GetIndex(), e.GetTerm()
+		}
+	}
+	own, kept := r.log.Term(index)
+	return index <= r.commit && kept && own != term
+}
+
+func (r *Replica) hasRoom(bytes int) bool {
+	return !errors.Is(r.log.Room(r.incoming+bytes), store.ErrDiskFull)
 }
 
 // step ignores Raft's errors, which only say that a message came from a stranger or is of no use.
@@ -252,6 +293,7 @@ func (r *Replica) Advance() error {
 			return err
 		}
 	}
+	r.incoming = 0
 	r.storage.evict(r.needed())
 	return r.leaveDoubt()
 }
@@ -283,6 +325,7 @@ func (r *Replica) handleReady() error {
 				return err
 			}
 		case raft.LocalApplyThread:
+			r.settled = m.GetEntries()[len(m.GetEntries())-1].GetIndex()
 			for _, response := range m.GetResponses() {
 				r.step(response)
 			}
@@ -300,22 +343,27 @@ func (r *Replica) write(m *pb.Message) error {
 			return fmt.Errorf("start from the leader's snapshot: %w", err)
 		}
 	}
-	if entries := m.GetEntries(); len(entries) > 0 {
+	entries := m.GetEntries()
+	if len(entries) > 0 {
 		if err := r.append(entries); err != nil {
 			return err
 		}
-		if r.cfg.SyncFlush {
-			r.appends++
-		}
+	}
+	// The members are saved apart from the log, so no power loss may undo a change of them.
+	mustSync := len(entries) > 0 && (r.cfg.SyncFlush || slices.ContainsFunc(entries, changesMembers))
+	if mustSync {
+		r.appends++
 	}
 	rec := receipt{appends: r.appends, end: r.log.End(), responses: m.GetResponses()}
-	if r.cfg.SyncFlush && (len(m.GetEntries()) > 0 || len(r.unsynced) > 0) {
+	if mustSync || len(r.unsynced) > 0 {
 		r.unsynced = append(r.unsynced, rec)
 	} else {
 		r.deliver(rec)
 	}
 	return nil
 }
+
+func changesMembers(e *pb.Entry) bool { return e.GetType() == pb.EntryConfChange }
 
 func (r *Replica) append(entries []*pb.Entry) error {
 	if keep := entries[0].GetIndex() - 1; keep < r.log.End().Index {
@@ -326,7 +374,7 @@ func (r *Replica) append(entries []*pb.Entry) error {
 		r.lowerStable(r.log.End())
 	}
 	for _, e := range entries {
-		if e.GetType() == pb.EntryConfChange {
+		if changesMembers(e) {
 			if err := r.adoptPrevious(e.GetData()); err != nil {
 				return err
 			}
@@ -366,7 +414,7 @@ func (r *Replica) send(m *pb.Message) {
 
 // Unapplied reports whether Apply has work.
 func (r *Replica) Unapplied() bool {
-	return r.cfg.Machine.Applied().Index < min(r.commit, r.stable.Index)
+	return r.cfg.Machine.Applied().Index < r.settled
 }
 
 // Apply hands the machine a bounded run of committed entries. It fails with a [store.CorruptError]
@@ -375,7 +423,7 @@ func (r *Replica) Apply() error {
 	if !r.Unapplied() {
 		return nil
 	}
-	entries, err := r.storage.committed(r.cfg.Machine.Applied(), min(r.commit, r.stable.Index))
+	entries, err := r.storage.committed(r.cfg.Machine.Applied(), r.settled)
 	if err != nil {
 		return err
 	}

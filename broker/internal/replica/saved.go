@@ -55,10 +55,7 @@ func (r *Replica) load() error {
 	}
 	r.saved.Self = r.cfg.Self
 	if cause := r.causeForDoubt(); cause != "" {
-		if len(r.cfg.Seeds) > 1 || len(r.saved.Members.List) > 1 {
-			r.cfg.Logger.Info().Str("cause", cause).Msg("this replica is in doubt: it catches up, or hears from every voter, before it votes")
-		}
-		r.saved.Doubt, r.saved.Life = true, randomID()
+		r.doubt(cause)
 	}
 	if r.saved.Boot = r.cfg.Boot; r.cfg.SyncFlush {
 		if _, err := r.log.Sync(); err != nil { // The last run may have been under ASYNC_FLUSH.
@@ -94,6 +91,6 @@ func (r *Replica) Close() error {
 
 // Abandon records, if the disk still allows, that the log may lack entries that were acknowledged.
 func (r *Replica) Abandon() error {
-	r.saved.Doubt, r.saved.Life = true, randomID()
+	r.doubt("a write or a sync failed")
 	return r.save()
 }

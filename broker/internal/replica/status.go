@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"slices"
 
 	"go.etcd.io/raft/v3"
@@ -18,8 +19,8 @@ type Status struct {
 	Seeds   []string `msgpack:"s"`
 	Members Members  `msgpack:"m"`
 
-	Run  uint64 `msgpack:"r"` // Random for each start of the process.
-	Echo uint64 `msgpack:"e"` // The recipient's Run, which proves that this was said after its start.
+	Round uint64 `msgpack:"r"` // Random, and new whenever what the sender has heard so far may mislead it.
+	Echo  uint64 `msgpack:"e"` // The recipient's Round, which proves that this was said after that began.
 
 	Term    uint64     `msgpack:"t"`
 	End     store.Mark `msgpack:"z"`
@@ -34,18 +35,25 @@ type Status struct {
 }
 
 type gossip struct {
-	run   uint64
+	round uint64
 	free  int64
 	heard map[uint64]*heard
 }
 
 type heard struct {
 	*Status
-	fresh bool // It was said after this process started.
-	tick  int
+	tick int
 }
 
-func newGossip() gossip { return gossip{run: randomID(), heard: map[uint64]*heard{}} }
+func newGossip() gossip { return gossip{round: randomID(), heard: map[uint64]*heard{}} }
+
+// fresh returns what a replica has said in this round, or nil.
+func (g *gossip) fresh(id uint64) *Status {
+	if h := g.heard[id]; h != nil && h.Echo == g.round {
+		return h.Status
+	}
+	return nil
+}
 
 // SetFree sets the free space that this replica reports.
 func (r *Replica) SetFree(bytes int64) { r.gossip.free = bytes }
@@ -55,7 +63,7 @@ func (r *Replica) Status() Status {
 	address, _ := r.addressOf(r.id)
 	return Status{
 		Name: r.cfg.Self, Address: address, Seeds: seedNames(r.cfg.Seeds), Members: r.saved.Members,
-		Run: r.gossip.run, Term: r.saved.Term, End: r.log.End(), Applied: r.cfg.Machine.Applied(),
+		Round: r.gossip.round, Term: r.saved.Term, End: r.log.End(), Applied: r.cfg.Machine.Applied(),
 		Life: r.saved.Life, Doubt: r.saved.Doubt, Unfit: r.unfit,
 		MaxEntry: r.log.MaxEntrySize(), Free: r.gossip.free, Format: r.cfg.Format,
 	}
@@ -76,7 +84,7 @@ func (r *Replica) broadcastStatus() {
 func (r *Replica) sendStatus(name, address string) {
 	status := r.Status()
 	if h := r.gossip.heard[idOf(name)]; h != nil {
-		status.Echo = h.Run
+		status.Echo = h.Round
 	}
 	r.cfg.Send(address, &Message{Status: &status})
 }
@@ -101,20 +109,23 @@ func (r *Replica) hear(s *Status) error {
 			return nil
 		}
 	}
-	r.gossip.heard[id] = &heard{Status: s, fresh: s.Echo == r.gossip.run, tick: r.ticks}
-	if err := r.adopt(s.Members); err != nil {
+	r.gossip.heard[id] = &heard{Status: s, tick: r.ticks}
+	if err := r.adoptHeard(s.Members); err != nil {
 		return err
 	}
 	_, member := r.saved.Members.Find(s.Name)
 	if member && s.Doubt {
 		r.follow(id, s.Life)
-	}
-	// A removed replica hears nothing unless it is answered.
-	if last == nil || last.Run != s.Run || (!member && s.Members.Group == own.Group && s.Members.Index < own.Index) {
-		address, known := r.addressOf(id)
-		if !known {
-			address = s.Address
+		// What it has lost may have reached the others after they last spoke, so they are asked again.
+		if r.saved.Doubt && (last == nil || last.Life != s.Life) {
+			r.gossip.round = randomID()
 		}
+	}
+	address, known := r.addressOf(id)
+	switch removed := !member && own.Group != 0 && s.Members.Group == own.Group && s.Members.Index < own.Index; {
+	case removed: // It hears nothing unless it is answered.
+		r.sendStatus(s.Name, cmp.Or(address, s.Address))
+	case known && (last == nil || last.Round != s.Round):
 		r.sendStatus(s.Name, address)
 	}
 	return r.reconsider()

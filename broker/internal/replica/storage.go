@@ -29,6 +29,13 @@ type storage struct {
 	fetches     []*fetched // Read ahead for followers that are behind the tail.
 	missed      bool       // Entries has just failed only because a fetch is under way.
 	handingOver bool       // Raft is collecting committed entries.
+	offer       offer
+}
+
+// An offer is the snapshot that a leader was last asked for.
+type offer struct {
+	start store.Mark
+	end   uint64 // The log's last index then, which is past all that was carried over start.
 }
 
 // EntryBuffer returns memory for an entry's data. The replica recycles it once the entry leaves
@@ -64,7 +71,7 @@ func (s *storage) Entries(lo, hi, maxSize uint64) ([]*pb.Entry, error) {
 	if entries := within(s.tail, lo, hi, maxSize); len(entries) > 0 {
 		return entries, nil
 	}
-	if s.handingOver || s.replica.role != raft.StateLeader {
+	if s.handingOver || s.replica.raft.BasicStatus().RaftState != raft.StateLeader {
 		stubs := make([]*pb.Entry, min(hi-lo, maxStubs))
 		for i := range stubs {
 			stubs[i] = &pb.Entry{Index: new(lo + uint64(i))}
@@ -126,7 +133,7 @@ func (s *storage) truncate(keep uint64) {
 func (s *storage) evict(needed uint64) {
 	count := 0
 	for _, e := range s.tail {
-		if e.GetIndex() > min(s.replica.stable.Index, s.replica.commit) || (e.GetIndex() >= needed && s.tailSize <= tailBytes) {
+		if e.GetIndex() > s.replica.settled || (e.GetIndex() >= needed && s.tailSize <= tailBytes) {
 			break
 		}
 		s.tailSize -= cap(e.GetData())
@@ -211,8 +218,17 @@ type snapshot struct {
 }
 
 func (s *storage) Snapshot() (*pb.Snapshot, error) {
-	start, members := s.replica.log.Start(), s.replica.saved.Members
+	r := s.replica
+	start, members := r.log.Start(), r.saved.Members
 	if s.missed || start.Index == 0 {
+		return nil, raft.ErrSnapshotTemporarilyUnavailable
+	}
+	// The follower drops all before start for good, so what was carried past it must survive a power loss first.
+	if s.offer.start != start {
+		s.offer = offer{start: start, end: r.log.End().Index}
+		r.appends++
+	}
+	if r.log.Synced().Index < s.offer.end {
 		return nil, raft.ErrSnapshotTemporarilyUnavailable
 	}
 	data, err := msgpack.Marshal(snapshot{Position: start.Position, Members: members})

@@ -1,0 +1,6 @@
+// Package simulation holds tests that run a whole Raft group on one goroutine: the real stores, replicas and
+// sequencers, with a simulated clock, network and power supply. All chance comes from one seed, Raft's own
+// included, so a failure repeats exactly:
+//
+//	go test ./broker/internal/simulation -run TestAGroupKeeps -seed 17 -trace
+package simulation
