@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"time"
 
@@ -77,15 +76,12 @@ func createTopic(ctx context.Context, c *client.Client) error {
 
 // advise prints what to try next, with the mode's own commands last.
 func (s *sandbox) advise(nameServers []string, more ...string) {
-	var commands []string
-	if len(nameServers) > 1 || s.nameServerPort != usualPort || os.Getenv("NAMESRV_ADDR") != "" {
-		commands = append(commands, fmt.Sprintf("export NAMESRV_ADDR='%s'", strings.Join(nameServers, ";")))
-	}
-	commands = append(commands,
+	commands := []string{
+		fmt.Sprintf("export NAMESRV_ADDR='%s'", strings.Join(nameServers, ";")), // It beats a context for another cluster.
 		`bin/mqadmin send hello "my first message" --key first`,
 		"bin/mqadmin find hello first",
 		"bin/mqadmin group info sandbox",
 		"bin/mqadmin tail hello --last 5",
-	)
+	}
 	s.sayf("\nTry these in another terminal:\n\n  %s\n\nServing until Ctrl-C.", strings.Join(append(commands, more...), "\n  "))
 }

@@ -41,7 +41,7 @@ func newApp(stdout, stderr io.Writer) *cli.App {
 	flags := func(dir string, own ...cli.Flag) []cli.Flag {
 		return append(own,
 			&cli.StringFlag{Name: "dir", Value: filepath.Join("data", dir), Destination: &s.dir, Usage: "`FOLDER` that keeps the messages between runs"},
-			&cli.IntFlag{Name: "namesrv-port", Value: usualPort, Destination: &s.nameServerPort, Usage: "`PORT` of the first NameServer"},
+			&cli.IntFlag{Name: "namesrv-port", Value: 9876, Destination: &s.nameServerPort, Usage: "`PORT` of the first NameServer"},
 			&cli.IntFlag{Name: "broker-port", Value: 10911, Destination: &s.brokerPort, Usage: "`PORT` of the first broker"},
 		)
 	}
@@ -84,7 +84,6 @@ func newApp(stdout, stderr io.Writer) *cli.App {
 }
 
 const (
-	usualPort  = 9876 // Where mqadmin looks when it is told nothing.
 	maxPort    = 65000
 	portAdvice = "Is another sandbox running? Stop it, or give this one its own --namesrv-port, --broker-port and --dir."
 )
