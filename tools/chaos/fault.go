@@ -58,12 +58,15 @@ var faults = []fault{
 		}
 		return nil
 	}},
-	{name: "drop-answers", weight: 1, strike: scene.dropAnswers},
+	{name: "drop-answers", weight: 1, strike: func(s scene) error {
+		s.answers.DropOneIn(10) // Were all dropped, no client would get past its first heartbeat.
+		return nil
+	}},
 	{name: "drop-answers-and-kill", weight: 2, leader: true, strike: func(s scene) error {
-		err := s.dropAnswers()
+		s.answers.DropOneIn(1)
 		time.Sleep(200 * time.Millisecond)
-		defer s.answers.SetDropping(false) // The retries must reach the next leader.
-		return errors.Join(err, s.kill())
+		defer s.answers.DropOneIn(0) // The retries must reach the next leader.
+		return s.kill()
 	}},
 }
 
@@ -85,11 +88,6 @@ func (s scene) cut(links []network.Link) error {
 	for _, link := range links {
 		s.Network.Cut(link)
 	}
-	return nil
-}
-
-func (s scene) dropAnswers() error {
-	s.answers.SetDropping(true)
 	return nil
 }
 

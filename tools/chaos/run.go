@@ -102,7 +102,7 @@ func (r *run) deal(ctx context.Context, b blow) error {
 	sleep(ctx, time.Until(struck.Add(b.hold)))
 
 	healed := time.Now()
-	r.answers.SetDropping(false)
+	r.answers.DropOneIn(0)
 	r.cluster.Network.Heal(b.keepHeld)
 	if err := r.cluster.Revive(); err != nil {
 		return err

@@ -3,6 +3,7 @@ package network
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"net"
 	"sync/atomic"
 )
@@ -12,12 +13,12 @@ var errDropped = errors.New("an answer was dropped on purpose")
 // A Dropper dials connections that can break just as an answer arrives, which is when a
 // request has taken effect and its sender cannot know.
 type Dropper struct {
-	dropping atomic.Bool
-	dropped  atomic.Int64
+	oneIn   atomic.Int64
+	dropped atomic.Int64
 }
 
-// SetDropping makes every connection break at its next answer, or ends that.
-func (d *Dropper) SetDropping(dropping bool) { d.dropping.Store(dropping) }
+// DropOneIn makes one read in so many, at random, break its connection. Zero ends that.
+func (d *Dropper) DropOneIn(reads int64) { d.oneIn.Store(reads) }
 
 // Dropped counts the connections that broke so.
 func (d *Dropper) Dropped() int64 { return d.dropped.Load() }
@@ -38,7 +39,7 @@ type droppingConn struct {
 
 func (c *droppingConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
-	if n > 0 && c.dropper.dropping.Load() {
+	if oneIn := c.dropper.oneIn.Load(); n > 0 && oneIn > 0 && rand.N(oneIn) == 0 {
 		c.dropper.dropped.Add(1)
 		return 0, errors.Join(errDropped, c.Close())
 	}

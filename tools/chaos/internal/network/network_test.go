@@ -76,7 +76,7 @@ func TestSlowLinkDelays(t *testing.T) {
 func TestDropperLetsTheRequestThroughButNotItsAnswer(t *testing.T) {
 	var d Dropper
 	caller, callee := connect(t, New(), &d)
-	d.SetDropping(true)
+	d.DropOneIn(1)
 	must(t, pass(t, caller, callee, time.Minute))
 	if err := pass(t, callee, caller, time.Minute); !errors.Is(err, errDropped) || d.Dropped() != 1 {
 		t.Errorf("reading the answer: %v, with %d dropped", err, d.Dropped())
