@@ -1,6 +1,7 @@
 package producer_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -217,4 +218,23 @@ func TestAMissingTopicIsFinalWhereBrokersCreateNone(t *testing.T) {
 	expectError(t, err, client.ErrTopicNotFound, client.ErrFinal)
 	f.createTopic(1)
 	send(t, c, message("m"))
+}
+
+func TestAnUnansweredMessageWaitsForItsBrokerGroupThoughItHasNoKey(t *testing.T) {
+	f := newFleet(t)
+	groups := map[string]*node{"broker-a": f.addGroup("broker-a", 1)[0], "broker-b": f.addGroup("broker-b", 1)[0]}
+	f.createTopic(1)
+	var retries atomic.Int64
+	answers, lose := newGate(t), testkit.Times(1, testkit.ErrCut)
+	c := f.client(withTap(t, client.Config{Hooks: client.Hooks{Retried: func(client.SendEvent) { retries.Add(1) }}},
+		testkit.Tap{Answers: func(answer *remoting.Frame) error { return cmp.Or(answers.hold(answer), lose(answer)) }}))
+	l := &ledger{t: t}
+	l.send(c, 1)
+	answers.awaitArrival(t)
+	home := groups[stored(t, f.c)[0].Queue.Broker]
+	f.stop(home)
+	answers.open()
+	eventually(t, "it has had its chances to move", func() bool { return retries.Load() > 3 || l.finished.Load() > 0 })
+	f.start(home)
+	l.expectAllStored(c, f.c)
 }

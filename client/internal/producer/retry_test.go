@@ -265,3 +265,17 @@ func TestAnotherCallsFailureDoesNotLendItsClass(t *testing.T) {
 	expectError(t, err, client.ErrOutcomeUnknown, final)
 	r.expect("stored")
 }
+
+func TestABatchLeavesAQueueThatWentWhileItWasUnderWay(t *testing.T) {
+	r := newRig(t, 2)
+	requests := newGate(t)
+	c := r.tapped(client.Config{}, testkit.Tap{Requests: requests.hold})
+	l := &ledger{t: t, size: 40 << 10} // A batch each, so both queues get some.
+	l.send(c, 4)
+	requests.awaitArrival(t)
+	must(t, r.c.Admin().UpdateTopic(r.ctx, topic, client.TopicChange{Queues: new(1), ReadQueues: new(1)}))
+	_, _ = c.Recall(within(t, 200*time.Millisecond), topic, "none") // It reads the new route, and then waits at the gate.
+	requests.open()
+	must(t, c.Flush(within(t, testkit.Patience)))
+	l.expectAllStored(c, r.c)
+}

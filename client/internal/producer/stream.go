@@ -173,7 +173,7 @@ func (s *stream) troubled(err error) { s.cause, s.topic.cause, s.lane.down = err
 
 func (s *stream) shun(wholeGroup bool) {
 	until := time.Now().Add(shunPeriod)
-	for _, other := range s.topic.spread {
+	for _, other := range s.topic.streams { // Not only those of the route, which s may have left.
 		if other == s || wholeGroup && other.lane == s.lane {
 			other.shunnedUntil = until
 		}

@@ -290,3 +290,18 @@ func TestARollbackFreesItsDedupKeyAndACommitDoesNot(t *testing.T) {
 	expectError(t, err, client.ErrConflict)
 	r.expect("committed")
 }
+
+func TestAClientAnswersNoCheckOnItsOwnRunningStep(t *testing.T) {
+	r := newRig(t, 1)
+	c := r.ClientWith(t, checkedBy(verdict(client.ErrRollback))) // It finds nothing saved yet.
+	_, err := c.SendTx(r.ctx, message("slow"), func(context.Context, client.Tx) error {
+		r.leaveUndecided(message("checked after it"))
+		eventually(t, "both were checked", func() bool {
+			r.Advance(time.Second)
+			return r.pendingHalves() < 2
+		})
+		return nil
+	})
+	must(t, err)
+	r.expect("slow")
+}
