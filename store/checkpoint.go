@@ -69,7 +69,8 @@ func (s *Store) BeginCheckpoint(applied Mark) *Checkpoint {
 }
 
 // Commit syncs the log, then the caches, then calls saveState, writes the checkpoint, and only then unlinks what was
-// trimmed. saveState syncs the owner's own caches, and returns what the next Open reports as the State.
+// trimmed. saveState syncs the owner's own caches, and returns what the next Open reports as the State. If it finds
+// the volume full, it is called again with the reserve given up.
 //
 // Commit runs beside the writer, one call at a time. It does nothing for a checkpoint that a later one, a Restart or
 // DiscardCaches has overtaken.
@@ -89,6 +90,9 @@ func (c *Checkpoint) Commit(saveState func() ([]byte, error)) error {
 		}
 	}
 	state, err := saveState()
+	if s.reserve.spend(disk.Classify(err)) {
+		state, err = saveState()
+	}
 	if err != nil {
 		return err
 	}

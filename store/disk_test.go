@@ -139,3 +139,15 @@ func TestACutOnAFullDiskLeavesAWorkingLog(t *testing.T) {
 		o.wantAll(orders, sent)
 	})
 }
+
+func TestTheReserveAlsoServesTheOwnersCaches(t *testing.T) {
+	o := start(t, tiny(t))
+	o.send(numbered(orders, 0, 10)...)
+	o.fs().SetCapacity(o.fs().Used())
+	must(t, o.BeginCheckpoint(o.applied).Commit(func() ([]byte, error) {
+		if space, _ := o.Space(); space.Free == 0 {
+			return nil, syscall.ENOSPC
+		}
+		return stateAt(o.applied), nil
+	}))
+}

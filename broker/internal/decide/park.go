@@ -9,6 +9,7 @@ import (
 	"github.com/perigeemq/perigeemq/broker/internal/state"
 	"github.com/perigeemq/perigeemq/remoting"
 	"github.com/perigeemq/perigeemq/remoting/record"
+	"github.com/perigeemq/perigeemq/store"
 )
 
 // ErrSettled means that another outcome came first.
@@ -20,9 +21,14 @@ type Parked struct {
 	Record record.View
 }
 
-// Load reads a park's record.
+// Load reads a park's record, also if retention has carried it on since the park was looked up.
 func Load(s *state.State, p fact.Park) (Parked, error) {
 	rec, err := s.Store.ReadRecord(p.Position, make([]byte, 0, p.Size))
+	if errors.Is(err, store.ErrNotFound) {
+		if carried, waits, _ := s.Parks.Get(p.ID); waits && carried.Position != p.Position {
+			return Load(s, carried)
+		}
+	}
 	return Parked{p, rec}, err
 }
 
@@ -30,6 +36,9 @@ func (p *Policy) roomToPark(d *Draft, bytes int) error {
 	if parked := d.State.Parks.Totals().Bytes; parked+int64(bytes) > p.MaxParkedBytes {
 		return remoting.Errorf(remoting.QuotaExceeded, "timers, retries and halves take %s, which is the most; raise maxParkedBytes",
 			humanize.IBytes(uint64(parked)))
+	}
+	if d.State.Parks.Unwritten() >= maxUnwrittenParks {
+		return remoting.Errorf(remoting.Busy, "timers, retries and halves come faster than the disk indexes them; try again")
 	}
 	return nil
 }

@@ -19,6 +19,7 @@ const (
 	MaxDedupKeys = 1_000_000
 	MaxLocks     = 1_000_000
 
+	maxUnwrittenParks = 500_000
 	maxAttributesSize = 4 << 10
 )
 

@@ -2,6 +2,7 @@ package decide
 
 import (
 	"crypto/sha256"
+	"slices"
 
 	"github.com/perigeemq/perigeemq/broker/internal/fact"
 	"github.com/perigeemq/perigeemq/remoting"
@@ -119,7 +120,7 @@ func (s *Send) Store(p *Policy, d *Draft) error {
 	if err != nil {
 		return err
 	}
-	if topic.DedupWindow > 0 && s.rows > 0 && d.State.Dedups.AtMost()+len(s.items) > MaxDedupKeys {
+	if topic.DedupWindow > 0 && d.State.Dedups.AtMost()+len(s.items) > MaxDedupKeys && s.bringsNewKey(d, topic.ID) {
 		return errTooManyKeys
 	}
 	if err := d.NeedForRecords(s.Size() + s.streamSize(stream)); err != nil {
@@ -142,6 +143,13 @@ func (s *Send) Store(p *Policy, d *Draft) error {
 
 var errTooManyKeys = remoting.Errorf(remoting.QuotaExceeded, "the broker remembers %d deduplication keys, which is the most; shorten a topic's %s",
 	MaxDedupKeys, remoting.AttributeDedupWindow)
+
+func (s *Send) bringsNewKey(d *Draft, topic int64) bool {
+	return slices.ContainsFunc(s.items, func(it item) bool {
+		_, known := d.State.Dedups.Latest(fact.DedupKey{Topic: topic, Hash: it.key})
+		return it.keyed && !known
+	})
+}
 
 func (s *Send) admit(p *Policy, d *Draft) error {
 	switch {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/perigeemq/perigeemq/broker/internal/decide"
 	"github.com/perigeemq/perigeemq/broker/internal/fact"
+	"github.com/perigeemq/perigeemq/broker/internal/state"
 	"github.com/perigeemq/perigeemq/remoting"
 	"github.com/perigeemq/perigeemq/store"
 )
@@ -38,10 +39,10 @@ func (d *Duties) trimLog(ctx context.Context) {
 	t := trimmer{Duties: d, closed: map[store.Mark]int64{}}
 	defer d.Engine.SetOverfull(nil)
 	for Sleep(ctx, retentionInterval) {
-		for trimmed := true; trimmed && ctx.Err() == nil; {
-			var err error
-			trimmed, err = t.trimOne(ctx)
+		for again := true; again && ctx.Err() == nil; {
+			trimmed, err := t.trimOne(ctx)
 			d.complain(ctx, "remove old files", err)
+			again = trimmed && err == nil
 		}
 		d.Engine.SetOverfull(t.overfull())
 	}
@@ -108,15 +109,18 @@ func (t *trimmer) trimOne(ctx context.Context) (trimmed bool, _ error) {
 		return false, nil
 	}
 	// Not all that is alive may lie in these files, so count what does.
-	carried, err := t.carriedBefore(last.Position)
-	if err != nil {
-		return false, err
+	carried := int64(len(s.Stale(last.Position))) * state.TypicalRow
+	for i, file := range removable {
+		parked, err := t.parkedIn(file)
+		if err != nil {
+			return false, err
+		}
+		if carried += parked; worthIt(removable[:i+1], carried) {
+			return true, t.trim(ctx, removable[0].End)
+		}
 	}
-	if !worthIt(removable, carried) {
-		t.futile, t.retry = last, t.Now().Add(sweepInterval)
-		return false, nil
-	}
-	return true, t.trim(ctx, removable[0].End)
+	t.futile, t.retry = last, t.Now().Add(sweepInterval)
+	return false, nil
 }
 
 func worthIt(files []store.File, carried int64) bool {

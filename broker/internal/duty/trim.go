@@ -2,6 +2,7 @@ package duty
 
 import (
 	"context"
+	"errors"
 
 	"github.com/perigeemq/perigeemq/broker/internal/decide"
 	"github.com/perigeemq/perigeemq/broker/internal/fact"
@@ -73,7 +74,9 @@ func (d *Duties) carryParks(ctx context.Context, cut store.Mark) error {
 		}
 		loaded, err := d.load(parks)
 		if err != nil {
-			return err
+			if err = d.giveUp(ctx, parks[len(loaded)], err); err != nil {
+				return err
+			}
 		}
 		d.carrying.Lock()
 		err = sequencer.Each(ctx, d.Engine.Inbox, loaded, func(draft *decide.Draft, p decide.Parked) error {
@@ -84,6 +87,18 @@ func (d *Duties) carryParks(ctx context.Context, cut store.Mark) error {
 			return err
 		}
 	}
+}
+
+// giveUp ends a park whose record is damaged, if no replica has a copy. Kept, it would stop retention until the disk is full.
+func (d *Duties) giveUp(ctx context.Context, p fact.Park, unreadable error) error {
+	if !errors.Is(unreadable, store.ErrCorrupt) || !d.Engine.Alone() {
+		return unreadable
+	}
+	err := d.Engine.Inbox.Do(ctx, func(draft *decide.Draft) error { return decide.Release(draft, p.ID, fact.Lost) })
+	if err == nil {
+		d.Logger.Error().Err(unreadable).Int64("position", p.ID).Msg("a timer or a half message is lost: it is damaged, and its file is due to go")
+	}
+	return decide.IgnoreSettled(err)
 }
 
 func (d *Duties) carryMembers(ctx context.Context, cut store.Mark) error {
@@ -103,12 +118,10 @@ func (d *Duties) carryMembers(ctx context.Context, cut store.Mark) error {
 	}
 }
 
-// carriedBefore is about how much a trim at a position would write again.
-func (d *Duties) carriedBefore(position int64) (bytes int64, _ error) {
-	s := d.Engine.State
-	bytes = int64(len(s.Stale(position))) * state.TypicalRow
-	for from := int64(0); ; {
-		parks, err := s.Parks.Between(from, position, 16*pageSize)
+// parkedIn is about how much it takes to carry the parks of a file.
+func (d *Duties) parkedIn(file store.File) (bytes int64, _ error) {
+	for from := file.Start.Position; ; {
+		parks, err := d.Engine.State.Parks.Between(from, file.End.Position, 16*pageSize)
 		if err != nil || len(parks) == 0 {
 			return bytes, err
 		}

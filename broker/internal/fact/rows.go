@@ -226,6 +226,7 @@ const (
 	Recalled                      // A timed message withdrawn before its time.
 	Orphaned                      // Its topic was deleted.
 	Repeated                      // A half whose deduplication key another message took first.
+	Lost                          // Its only copy was damaged.
 )
 
 // A Park is a message that lies in the log but in no queue. Its deletion is its release.

@@ -179,7 +179,8 @@ func (p *pull) read(q fact.Queue, result *remoting.PullResultHeader) (wait, erro
 	request := store.ReadRequest{Queue: q.ID(), Offset: p.offset, MaxCount: p.count, MaxBytes: p.bytes, MaxScan: maxPullScan, StoreHost: p.host}
 	sieve.apply(&request)
 
-	room, err := p.conn.Reserve(p.ctx, p.bytes)
+	// The first record is sent whatever its size, so small reservations would let too many pulls read at once.
+	room, err := p.conn.Reserve(p.ctx, max(p.bytes, defaultPullBytes))
 	if err != nil {
 		return answered, err
 	}

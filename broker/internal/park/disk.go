@@ -195,6 +195,7 @@ func (d *disk) between(from, to int64, limit int, hidden func(id int64) bool) (p
 func (d *disk) write(l *layer, s summary) (err error) {
 	if !d.exists() {
 		if err := d.open(); err != nil {
+			_ = os.Remove(d.path) // Half a header would fail every later attempt too.
 			return err
 		}
 	}

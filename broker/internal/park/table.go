@@ -109,11 +109,14 @@ func (t *Table) Totals() Totals {
 	return t.totals
 }
 
-// Unwritten is how many changes wait in memory for the next checkpoint.
+// Unwritten is how many changes are in memory only.
 func (t *Table) Unwritten() int {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return len(t.active.changes)
+	if t.frozen == nil {
+		return len(t.active.changes)
+	}
+	return len(t.active.changes) + len(t.frozen.changes)
 }
 
 // Get finds a park by its id.

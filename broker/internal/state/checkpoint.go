@@ -39,6 +39,9 @@ func Open(st *store.Store, dir string, log zerolog.Logger) (*State, error) {
 			s.moveTo(recovery.Applied)
 			return s, nil
 		}
+		if errors.Is(err, ErrNewerFormat) {
+			return nil, err // The release that wrote the caches can still use them.
+		}
 		log.Warn().Err(err).Msg("a cache is unusable; rebuilding from the log")
 		if err := st.DiscardCaches(); err != nil {
 			return nil, err
@@ -62,7 +65,7 @@ func (s *State) restore(encoded []byte, parksPath string) error {
 	}
 	for _, saved := range snap.Tables {
 		if int(saved.Kind) >= len(s.tables) || s.tables[saved.Kind] == nil {
-			return fmt.Errorf("the checkpoint has a table of unknown kind %d", saved.Kind)
+			return fmt.Errorf("the checkpoint has a table of unknown kind %d: %w", saved.Kind, ErrNewerFormat)
 		}
 		if err := s.tables[saved.Kind].restore(saved.Rows); err != nil {
 			return err

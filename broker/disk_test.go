@@ -1,0 +1,112 @@
+package broker_test
+
+import (
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/perigeemq/perigeemq/broker"
+	"github.com/perigeemq/perigeemq/remoting"
+	"github.com/perigeemq/perigeemq/store/vfs/faultfs"
+)
+
+func TestAVolumeFilledFromOutsideRefusesSendsUntilItIsFreed(t *testing.T) {
+	t.Parallel()
+	eachFlushType(t, func(t *testing.T, flush broker.FlushType) {
+		r := start(t, flushing(flush))
+		sent := r.sendAll(numbered(0, 80))
+		must(t, r.commit(0, 0))
+		kept, withdrawn := r.sendHalf(order("kept").to(orders, 1), "A"), r.sendHalf(order("withdrawn"), "B")
+		first := r.produce(sequenced(1, 1, 1), order("once").to(orders, 2))
+
+		r.disk.SetCapacity(r.disk.Used())
+		sent = append(sent, r.sendUntilRefused(len(sent), "disk", "full", "free some space")...)
+		for range 2 { // Before and after a restart.
+			r.wantOrders(sent...)
+			must(t, r.commit(0, r.committed(0)+1))
+			must(t, r.decide(withdrawn, remoting.OutcomeRollback))
+			if again := r.produce(sequenced(1, 1, 1), order("once").to(orders, 2)); again.ProduceResultHeader != first.ProduceResultHeader {
+				t.Errorf("a retry got %+v, want its first answer, %+v", again, first)
+			}
+			r.restart()
+		}
+
+		r.disk.SetCapacity(1 << 30)
+		r.sendWhenTaken(order("next"))
+		must(t, r.decide(kept, remoting.OutcomeCommit))
+		r.rebuild()
+		r.wantOrders(append(sent, "next")...)
+		r.wantQueue(orders, 1, "kept")
+		r.wantCommitted(0, 2)
+	})
+}
+
+// A quota, or a race with another program, shows only when the next file is allocated.
+func TestALogThatCannotGrowKeepsRoomForProgress(t *testing.T) {
+	t.Parallel()
+	eachFlushType(t, func(t *testing.T, flush broker.FlushType) {
+		r := start(t, flushing(flush))
+		r.send(order("timer").to(orders, 1).after(time.Minute))
+		free := r.disk.Fail(faultfs.Allocate, "commitlog", syscall.ENOSPC)
+		sent := r.sendUntilRefused(0, "disk is full")
+		r.advance(time.Hour)
+		for offset := range int64(20) {
+			must(t, r.commit(0, offset))
+		}
+		r.wantOrders(sent...)
+
+		free()
+		r.sendWhenTaken(order("next"))
+		r.wantOrders(append(sent, "next")...)
+		r.awaitFigure("pendingTimers", 0)
+		r.wantQueue(orders, 1, "timer")
+	})
+}
+
+func TestCachesThatCannotGrowOnlyDelayAnswers(t *testing.T) {
+	t.Parallel()
+	r := start(t, func(c *broker.Config) { c.QueueFileEntries = 16 })
+	sent := r.sendAll(numbered(0, 10))
+	var refusals atomic.Int64
+	free := r.disk.Intercept(func(op faultfs.Op, path string) error {
+		if op == faultfs.Allocate && strings.Contains(path, "consumequeue") {
+			refusals.Add(1)
+			return syscall.ENOSPC
+		}
+		return nil
+	})
+	var stalled []message
+	for _, body := range numbered(10, 50) {
+		sent, stalled = append(sent, body), append(stalled, order(body))
+	}
+	answer := r.begin(batch(sequenced(1, 1, 1), stalled...))
+	eventually(t, "the broker has tried again", func() bool { return refusals.Load() > 4 })
+	r.wantOrders(sent[:10]...) // A batch shows whole or not at all.
+
+	free()
+	must(t, receive(t, answer))
+	r.wantOrders(sent...)
+}
+
+func TestConsumersDigOutAVolumeThatTheBrokerFilled(t *testing.T) {
+	t.Parallel()
+	eachFlushType(t, func(t *testing.T, flush broker.FlushType) {
+		r := start(t, flushing(flush))
+		must(t, r.commit(0, 0))
+		r.disk.SetCapacity(r.disk.Used() + 6*fileSize)
+		var sent []string
+		for range 3 {
+			unread := len(sent)
+			for len(sent) < unread+100 {
+				sent = append(sent, numbered(len(sent), len(sent)+1)...)
+				r.sendWhenTaken(order(sent[len(sent)-1]))
+			}
+			sent = append(sent, r.sendUntilRefused(len(sent))...)
+			stored := bodiesOf(r.records(orders, 0))
+			wantBodies(t, "the unread end of the queue", stored[max(0, len(stored)-(len(sent)-unread)):], sent[unread:]...)
+			must(t, r.commit(0, int64(len(sent))))
+		}
+	})
+}
