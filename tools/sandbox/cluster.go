@@ -150,6 +150,7 @@ func (s *sandbox) runReplica(ctx context.Context, parent io.Reader) error {
 	}
 	config := s.brokerConfig(r.Name, r.NameServers, r.Port, r.Dir)
 	config.SelfID = r.Name
+	config.Logger = config.Logger.Level(zerolog.ErrorLevel) // It would warn of each peer that starts later or stops sooner.
 	if err := config.Peers.UnmarshalText([]byte(r.Peers)); err != nil {
 		return err
 	}
@@ -167,6 +168,5 @@ func (s *sandbox) runReplica(ctx context.Context, parent io.Reader) error {
 	case <-ctx.Done():
 	case <-b.Done():
 	}
-	zerolog.SetGlobalLevel(zerolog.ErrorLevel) // Its peers are stopping too, which is no news.
 	return b.Close()
 }
