@@ -40,9 +40,6 @@ type Message struct {
 	Status *Status
 }
 
-// Size is about how much Append adds.
-func (m *Message) Size() int { return 512 + entryBytes(m.Raft.GetEntries()) }
-
 // Append encodes m.
 func (m *Message) Append(dst []byte) ([]byte, error) {
 	start, entries := len(dst), m.Raft.GetEntries()

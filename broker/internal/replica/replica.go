@@ -21,6 +21,10 @@ const (
 	ElectionTicks  = 20
 	heartbeatTicks = 2
 	statusTicks    = 10
+	// A vote that is tied, or that came too early for the others, is tried again this many times sooner.
+	// That ends after hasteTicks without a leader, in case votes just take so long.
+	haste      = 4
+	hasteTicks = 4 * ElectionTicks
 
 	maxAppendBytes   = 1 << 20
 	maxInflight      = 64
@@ -175,10 +179,14 @@ func (r *Replica) Tick() error {
 	}
 	switch r.silence++; {
 	case r.role == raft.StateLeader:
+		r.silence = 0
 		r.raft.Tick()
 		r.tickLeader()
 	case r.mayStand():
 		r.raft.Tick()
+		for i := 1; i < haste && r.role != raft.StateFollower && r.silence < hasteTicks; i++ {
+			r.raft.Tick()
+		}
 	case r.silence > ElectionTicks && r.leader != raft.None:
 		// Raft is not ticked, so it would refuse every vote for the sake of a leader long gone.
 		return r.raft.ForgetLeader()

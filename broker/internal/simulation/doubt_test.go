@@ -3,7 +3,6 @@ package simulation
 import (
 	"errors"
 	"os"
-	"path/filepath"
 	"testing"
 
 	"github.com/perigeemq/perigeemq/broker/internal/replica"
@@ -166,12 +165,8 @@ func TestAReplicaThatLostItsVoteDoesNotLeadAloneAGroupThatHasGrown(t *testing.T)
 	w.until("there is a learner", func() bool { return len(w.ledger.members.List) == 2 })
 	w.settle()
 	w.network.isolate(first)
-	for _, file := range []string{"replica", "checkpoint"} {
-		if err := first.fs.Remove(filepath.Join(first.dir, file)); !errors.Is(err, os.ErrNotExist) {
-			w.must(err)
-		}
-	}
-	first.kill(0)
+	first.lose("replica", "checkpoint")
+	first.downUntil = 0
 	if !w.leaderless(5 * election) {
 		t.Error("one of two voters leads alone")
 	}

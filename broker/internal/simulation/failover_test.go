@@ -162,3 +162,22 @@ func TestNoReplicaStartsFromATrimThatAPowerLossCanUndo(t *testing.T) {
 	w.loseUnflushed(w.machines...)
 	w.settle()
 }
+
+func TestAVoteThatFailsIsTriedAgainSoon(t *testing.T) {
+	w := started(t, threeAsync)
+	const kills = 20
+	waited := 0
+	for range kills {
+		w.leader().kill(forever)
+		w.network.loses = func(m *replica.Message) bool { return m.Raft != nil }
+		w.run(2 * election) // Both have stood by now.
+		w.network.loses = nil
+		from := w.now
+		w.leader()
+		waited += w.now - from
+		w.settle()
+	}
+	if mean := waited / kills; mean > election*2/5 {
+		t.Errorf("the next vote was won after %d steps on average, and an election timeout is %d", mean, election)
+	}
+}

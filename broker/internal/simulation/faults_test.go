@@ -1,6 +1,8 @@
 package simulation
 
 import (
+	"errors"
+	"io/fs"
 	"path/filepath"
 	"slices"
 
@@ -32,6 +34,7 @@ var faults = []fault{
 	{"clean restart", 1, (*machine).restart},
 	{"wipe", 3, (*machine).wipeIfSpared},
 	{"lost vote", 1, (*machine).loseVoteIfSpared},
+	{"lost checkpoint", 2, func(m *machine) { m.lose("checkpoint") }},
 	{"hand over", 2, func(m *machine) { m.ask(func(r *replica.Replica) error { return r.HandOver(m.name) }) }},
 	{"add or remove", 8, (*machine).addOrRemove},
 }
@@ -121,10 +124,20 @@ func (m *machine) wipeIfSpared() {
 }
 
 func (m *machine) loseVoteIfSpared() {
-	if m.fuse = 0; m.spared() && !m.inDoubt() {
-		m.must(m.fs.Remove(filepath.Join(m.dir, "replica")))
-		m.kill(m.aWhile())
+	if m.spared() && !m.inDoubt() {
+		m.lose("replica")
 	}
+}
+
+// lose kills the process, and takes some files from its store.
+func (m *machine) lose(files ...string) {
+	m.fuse = 0
+	for _, file := range files {
+		if err := m.fs.Remove(filepath.Join(m.dir, file)); !errors.Is(err, fs.ErrNotExist) {
+			m.must(err)
+		}
+	}
+	m.kill(m.aWhile())
 }
 
 // ask is an operator's request to a leader, which may refuse it.

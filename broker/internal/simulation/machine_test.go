@@ -16,20 +16,18 @@ import (
 	"github.com/perigeemq/perigeemq/store/vfs/faultfs"
 )
 
-const (
-	fileSize = 16 << 10
-	forever  = math.MaxInt
-)
+const forever = math.MaxInt
 
 var errKilled = errors.New("the process was killed")
 
 // A machine does for its node what an engine does, but in steps.
 type machine struct {
 	*world
-	name string
-	dir  string
-	fs   *faultfs.FS
-	boot int
+	name     string
+	dir      string
+	fs       *faultfs.FS
+	boot     int
+	fileSize int64
 	// A machine that is down has a node too, so that the ledger can see what its disk holds.
 	node *engine.Node
 
@@ -96,7 +94,7 @@ func (m *machine) open() {
 	m.process = process{}
 	m.freeDisk()
 	m.node, err = engine.OpenNode(engine.NodeConfig{
-		Store: store.Config{Dir: m.dir, FS: m.fs, FileSize: fileSize, SyncFlush: m.syncFlush, SetAsideDamage: true, Logger: logger},
+		Store: store.Config{Dir: m.dir, FS: m.fs, FileSize: m.fileSize, SyncFlush: m.syncFlush, SetAsideDamage: true, Logger: logger},
 		Now:   func() time.Time { return time.UnixMilli(int64(m.now)) },
 		Replica: replica.Config{
 			Self: m.name, Seeds: seeds, Boot: strconv.Itoa(m.boot), Logger: logger, Fetch: m.fetch,

@@ -56,7 +56,7 @@ func newWorld(t *testing.T, seed uint64, s setup) *world {
 	w := &world{T: t, setup: s, rng: rand.New(rand.NewPCG(seed, 0)), story: fnv.New64a()}
 	w.network, w.ledger = network{world: w, cut: map[link]bool{}}, newLedger(w)
 	for i := range s.founders + s.spares {
-		w.machines = append(w.machines, &machine{world: w, name: fmt.Sprintf("n%d", i)})
+		w.machines = append(w.machines, &machine{world: w, name: fmt.Sprintf("n%d", i), fileSize: int64(16+i%3*4) << 10})
 	}
 	for _, m := range w.machines[:s.founders] {
 		w.ledger.members.List = append(w.ledger.members.List, m.member())
