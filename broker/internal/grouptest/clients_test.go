@@ -14,8 +14,8 @@ import (
 	"github.com/perigeemq/perigeemq/remoting/record"
 )
 
-// topic is the one that most tests use. It has one queue on each group.
-const topic = "orders"
+// The topic, with one queue on each broker group, and the consumer group that most tests use.
+const topic, consumers = "orders", "billing"
 
 func (c *cluster) dial(config client.Config) *client.Client {
 	c.Helper()
@@ -167,24 +167,24 @@ func (s *stock) pull(offset int64) (bodies []string) {
 	return bodies
 }
 
-func (s *stock) commit(group, topic string, offset int64) {
+func (s *stock) commit(offset int64) {
 	s.cluster.Helper()
-	s.ask(remoting.CodeCommitOffset, &remoting.CommitOffsetHeader{Group: group, Topic: topic, Offset: offset}, nil, nil)
+	s.ask(remoting.CodeCommitOffset, &remoting.CommitOffsetHeader{Group: consumers, Topic: topic, Offset: offset}, nil, nil)
 }
 
-func (s *stock) offset(group, topic string) int64 {
+func (s *stock) offset() int64 {
 	s.cluster.Helper()
 	var h remoting.OffsetHeader
-	s.cluster.must(s.ask(remoting.CodeGetOffset, &remoting.GetOffsetHeader{Group: group, Topic: topic, OnlyStored: true}, nil, nil).DecodeHeader(&h))
+	s.cluster.must(s.ask(remoting.CodeGetOffset, &remoting.GetOffsetHeader{Group: consumers, Topic: topic, OnlyStored: true}, nil, nil).DecodeHeader(&h))
 	return h.Offset
 }
 
-// lock reports whether a member of the group billing gets the topic's queue.
+// lock reports whether a consumer gets the topic's queue.
 func (s *stock) lock(member string) bool {
 	s.cluster.Helper()
 	var result remoting.LockResult
 	queues := []remoting.Queue{{BrokerName: "broker-a", Topic: topic}}
-	s.ask(remoting.CodeLock, nil, remoting.LockRequest{Group: "billing", ClientID: member, Queues: queues}, &result)
+	s.ask(remoting.CodeLock, nil, remoting.LockRequest{Group: consumers, ClientID: member, Queues: queues}, &result)
 	return len(result.Queues) == 1
 }
 

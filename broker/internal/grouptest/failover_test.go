@@ -87,17 +87,17 @@ func TestAnOldLeaderReturnsToTheTopicsAndOffsetsThatItsSuccessorLeft(t *testing.
 	g := startGroup(t, 3, asItIs)
 	j, a := g.newJournal(), g.leader()
 	j.send(5)
-	a.stock().commit("billing", topic, 1)
+	a.stock().commit(1)
 	a.stop()
 
 	g.must(g.admin.CreateTopic(g.ctx, client.Topic{Name: "refunds", Queues: 3}))
-	g.leader().stock().commit("billing", topic, 4)
+	g.leader().stock().commit(4)
 	a.start()
 	a.promote()
 
 	var refunds remoting.TopicConfig
 	a.stock().ask(remoting.CodeTopicConfig, &remoting.TopicHeader{Topic: "refunds"}, nil, &refunds)
-	if offset := a.stock().offset("billing", topic); offset != 4 || refunds.WriteQueues != 3 {
+	if offset := a.stock().offset(); offset != 4 || refunds.WriteQueues != 3 {
 		t.Errorf("the offset is %d and the new topic has %d queues, want 4 and 3", offset, refunds.WriteQueues)
 	}
 }
@@ -106,21 +106,21 @@ func TestGroupsOffsetsLocksAndTimersFailOver(t *testing.T) {
 	g := startGroup(t, 3, asItIs)
 	j, old := g.newJournal(), g.leader()
 	j.send(3)
-	g.must(g.admin.CreateGroup(g.ctx, client.Group{Name: "billing", MaxAttempts: 4}))
+	g.must(g.admin.CreateGroup(g.ctx, client.Group{Name: consumers, MaxAttempts: 4}))
 	_, err := j.sdk.Send(g.ctx, client.Message{Topic: topic, Body: []byte("reminder"), Delay: time.Hour})
 	g.must(err)
 	owner := old.stock()
-	owner.commit("billing", topic, 2)
+	owner.commit(2)
 	if !owner.lock("owner") {
 		t.Fatal("a free queue was not granted")
 	}
 	old.crash()
 
 	s := g.leader().stock()
-	if info, err := g.admin.Group(g.ctx, "billing"); err != nil || info.MaxAttempts != 4 {
+	if info, err := g.admin.Group(g.ctx, consumers); err != nil || info.MaxAttempts != 4 {
 		t.Errorf("the group is %+v, %v; want 4 attempts", info, err)
 	}
-	if offset := s.offset("billing", topic); offset != 2 {
+	if offset := s.offset(); offset != 2 {
 		t.Errorf("the offset is %d, want 2", offset)
 	}
 	if s.lock("rival") || !s.lock("owner") {

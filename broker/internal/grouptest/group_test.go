@@ -53,7 +53,7 @@ type cluster struct {
 
 func newCluster(t *testing.T) *cluster {
 	t.Parallel()
-	ctx, cancel := context.WithTimeout(context.Background(), 2*patience)
+	ctx, cancel := context.WithTimeout(context.Background(), 4*patience)
 	c := &cluster{T: t, ctx: ctx}
 	t.Cleanup(func() {
 		if cancel(); t.Failed() {

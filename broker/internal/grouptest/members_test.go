@@ -48,7 +48,7 @@ func TestAReplicaCatchesUpPastATrimWhileNoTrafficFlows(t *testing.T) {
 			tc.leave(followers[0])
 			_, err := j.sdk.Send(g.ctx, client.Message{Topic: topic, Body: []byte("reminder"), Delay: 30 * 24 * time.Hour})
 			g.must(err)
-			g.leader().stock().commit("billing", topic, 2)
+			g.leader().stock().commit(2)
 			j.send(120)
 			g.advance(100 * time.Hour)
 			j.send(60)
@@ -58,7 +58,7 @@ func TestAReplicaCatchesUpPastATrimWhileNoTrafficFlows(t *testing.T) {
 			r.promote()
 			j.verify(j.firstOffset())
 			s := r.stock()
-			if offset := s.offset("billing", topic); offset != 2 {
+			if offset := s.offset(); offset != 2 {
 				t.Errorf("the offset is %d, want 2", offset)
 			}
 			g.advance(30 * 24 * time.Hour)

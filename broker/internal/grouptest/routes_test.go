@@ -73,7 +73,7 @@ func TestAFollowerRelaysAStockClientThroughAChangeOfLeader(t *testing.T) {
 		j.sent = append(j.sent, body)
 	}
 	send("relayed")
-	s.commit("billing", topic, 1)
+	s.commit(1)
 
 	old.crash()
 	g.settle()
@@ -83,8 +83,8 @@ func TestAFollowerRelaysAStockClientThroughAChangeOfLeader(t *testing.T) {
 	followers[0].promote()
 	send("served here")
 
-	if got := s.pull(0); !slices.Equal(got, j.sent) || s.offset("billing", topic) != 1 {
-		t.Errorf("the connection read %q and the offset %d, want %q and 1", got, s.offset("billing", topic), j.sent)
+	if got := s.pull(0); !slices.Equal(got, j.sent) || s.offset() != 1 {
+		t.Errorf("the connection read %q and the offset %d, want %q and 1", got, s.offset(), j.sent)
 	}
 }
 
