@@ -11,7 +11,7 @@ import (
 const (
 	checkpointInterval = 10 * time.Second
 	checkpointBytes    = 128 << 20
-	maxUnwrittenParks  = 50_000
+	maxUnwrittenParks  = 25_000
 	// A large state is saved less often, so that saving it stays a small share of all writing.
 	logBytesPerStateByte = 8
 )

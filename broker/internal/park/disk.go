@@ -1,28 +1,16 @@
 package park
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/vmihailenco/msgpack/v5"
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/perigeemq/perigeemq/broker/internal/fact"
-)
-
-// Most parks are never carried, so rows are kept by position, which then is the id too.
-var (
-	rowsBucket    = []byte("rows")    // position -> the park
-	movedBucket   = []byte("moved")   // id -> position, for carried parks
-	dueBucket     = []byte("due")     // waiting, due, id -> nothing
-	summaryBucket = []byte("summary") // summaryKey -> summary
-	summaryKey    = []byte("summary")
 )
 
 // A Version is what a checkpoint remembers of the file, to tell later that it is still whole.
@@ -61,7 +49,14 @@ func openDisk(path string, want Version) (*disk, summary, error) {
 		return nil, summary{}, err
 	}
 	var s summary
-	err = d.view(func(tx *bolt.Tx) error { return msgpack.Unmarshal(tx.Bucket(summaryBucket).Get(summaryKey), &s) })
+	err = d.view(func(tx *bolt.Tx) error {
+		for _, name := range bucketNames {
+			if tx.Bucket(name) == nil {
+				return fmt.Errorf("%s has another layout: it lacks %q", path, name)
+			}
+		}
+		return msgpack.Unmarshal(tx.Bucket(summaryBucket).Get(summaryKey), &s)
+	})
 	if err == nil && s.Written < want.Written {
 		err = fmt.Errorf("%s is older than the checkpoint", path)
 	}
@@ -145,7 +140,9 @@ func (d *disk) view(read func(*bolt.Tx) error) (err error) {
 
 func (d *disk) get(id int64) (p fact.Park, ok bool, err error) {
 	err = d.view(func(tx *bolt.Tx) error {
-		p, ok, err = bucketsOf(tx).get(id)
+		var r row
+		r, ok, err = bucketsOf(tx).get(id)
+		p = r.Park
 		return err
 	})
 	return p, ok, err
@@ -155,17 +152,15 @@ func (d *disk) get(id int64) (p fact.Park, ok bool, err error) {
 func (d *disk) scan(from Cursor, until int64, limit int, hidden func(id int64) bool) (parks []fact.Park, err error) {
 	err = d.view(func(tx *bolt.Tx) error {
 		b := bucketsOf(tx)
-		c := b.due.Cursor()
-		for key, _ := c.Seek(from.key()); key != nil && key[0] == byte(from.waiting); key, _ = c.Next() {
-			id := int64(binary.BigEndian.Uint64(key[len(key)-8:]))
+		for id := range b.byDue(from) {
 			if hidden(id) {
 				continue
 			}
-			p, _, err := b.get(id)
+			r, _, err := b.get(id)
 			if err != nil {
 				return err
 			}
-			if parks = append(parks, p); len(parks) > limit || p.Due > until {
+			if parks = append(parks, r.Park); len(parks) > limit || r.Due > until {
 				break
 			}
 		}
@@ -176,14 +171,15 @@ func (d *disk) scan(from Cursor, until int64, limit int, hidden func(id int64) b
 
 func (d *disk) between(from, to int64, limit int, hidden func(id int64) bool) (parks []fact.Park, err error) {
 	err = d.view(func(tx *bolt.Tx) error {
-		c := tx.Bucket(rowsBucket).Cursor()
-		for key, row := c.Seek(number(from)); key != nil && len(parks) < limit; key, row = c.Next() {
-			var p fact.Park
-			if err := msgpack.Unmarshal(row, &p); err != nil || p.Position >= to {
+		b := bucketsOf(tx)
+		c := b.rows.Cursor()
+		for key, value := c.Seek(number(from)); key != nil && len(parks) < limit; key, value = c.Next() {
+			var r row
+			if err := msgpack.Unmarshal(value, &r); err != nil || r.Position >= to {
 				return err
 			}
-			if !hidden(p.ID) {
-				parks = append(parks, p)
+			if !hidden(r.ID) && !b.isSpent(r.ID) {
+				parks = append(parks, r.Park)
 			}
 		}
 		return nil
@@ -200,85 +196,38 @@ func (d *disk) write(l *layer, s summary) (err error) {
 		}
 	}
 	defer d.guard(&err)
-	return d.db.Update(func(tx *bolt.Tx) error {
-		for _, name := range [][]byte{rowsBucket, movedBucket, dueBucket, summaryBucket} {
+	err = d.db.Update(func(tx *bolt.Tx) error {
+		for _, name := range bucketNames {
 			if _, err := tx.CreateBucketIfNotExists(name); err != nil {
 				return err
 			}
 		}
-		if err := bucketsOf(tx).write(l); err != nil {
+		b := bucketsOf(tx)
+		if err := b.write(l); err != nil {
 			return err
 		}
-		encoded, err := msgpack.Marshal(&s)
-		if err != nil {
-			return err
-		}
-		return tx.Bucket(summaryBucket).Put(summaryKey, encoded)
+		return b.save(summaryKey, &s)
 	})
-}
-
-type buckets struct{ rows, moved, due *bolt.Bucket }
-
-func bucketsOf(tx *bolt.Tx) buckets {
-	return buckets{rows: tx.Bucket(rowsBucket), moved: tx.Bucket(movedBucket), due: tx.Bucket(dueBucket)}
-}
-
-func (b buckets) get(id int64) (p fact.Park, ok bool, err error) {
-	key := number(id)
-	if position := b.moved.Get(key); position != nil {
-		key = position
+	if err == nil {
+		_ = d.sweep() // The layer is stored, and the next write sweeps what is left.
 	}
-	row := b.rows.Get(key)
-	if row == nil {
-		return p, false, nil
-	}
-	err = msgpack.Unmarshal(row, &p)
-	return p, err == nil && p.ID == id, err
-}
-
-// write goes through each bucket in key order: bbolt splits pages only at the commit, so any other order is quadratic.
-func (b buckets) write(l *layer) error {
-	b.rows.FillPercent, b.due.FillPercent = 0.95, 0.8
-	for _, id := range slices.Sorted(maps.Keys(l.changes)) {
-		c := l.changes[id]
-		if c.hides {
-			if err := b.delete(id); err != nil {
-				return err
-			}
-		}
-		if !c.released {
-			if err := b.put(c.park); err != nil {
-				return err
-			}
-		}
-	}
-	var err error
-	l.byDue.Scan(func(c Cursor) bool {
-		err = b.due.Put(c.key(), nil)
-		return err == nil
-	})
 	return err
 }
 
-func (b buckets) put(p fact.Park) error {
-	row, err := msgpack.Marshal(&p)
-	if err == nil && p.Position != p.ID {
-		err = b.moved.Put(number(p.ID), number(p.Position))
+// sweep erases the spent rows.
+func (d *disk) sweep() (err error) {
+	defer d.guard(&err)
+	for {
+		var ids []int64
+		err := d.db.View(func(tx *bolt.Tx) error {
+			ids = bucketsOf(tx).someSpent()
+			return nil
+		})
+		if err != nil || len(ids) == 0 {
+			return err
+		}
+		if err := d.db.Update(func(tx *bolt.Tx) error { return bucketsOf(tx).sweep(ids) }); err != nil {
+			return err
+		}
 	}
-	return errors.Join(err, b.rows.Put(number(p.Position), row))
-}
-
-func (b buckets) delete(id int64) error {
-	p, ok, err := b.get(id)
-	if !ok {
-		return err
-	}
-	return errors.Join(b.rows.Delete(number(p.Position)), b.moved.Delete(number(id)), b.due.Delete(CursorAt(p).key()))
-}
-
-func number(n int64) []byte { return binary.BigEndian.AppendUint64(nil, uint64(n)) }
-
-func (c Cursor) key() []byte {
-	key := append(make([]byte, 0, 17), byte(c.waiting))
-	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(key, uint64(c.due)), uint64(c.id))
 }
