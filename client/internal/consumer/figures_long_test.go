@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -98,23 +99,33 @@ func TestLongQueuesMoveAtOnceAndAGracefulLeaveRepeatsNothing(t *testing.T) {
 	}
 }
 
-func TestLongTimersFireOnTimeAtTenThousandASecond(t *testing.T) {
-	const perSecond, count, lead = 10_000, 200_000, 2 * time.Second
-	r := newSerialRig(t, 8)
+func TestLongTimersFireOnTimeAtTenThousandASecond(t *testing.T) { newSerialRig(t, 8).timeTimers() }
+
+// timeTimers reports how late timers reach a handler, and checks that each does so once and not early.
+func (r *rig) timeTimers() {
+	const perSecond, count, lead = 10_000, 300_000, 2 * time.Second
+	t := r.t
 	due, handled := make([]time.Time, count), make([]time.Time, count)
 	first := time.Now().Add(lead).Truncate(time.Millisecond)
 	for n := range due {
 		due[n] = first.Add((time.Duration(n) * time.Second / perSecond).Truncate(time.Millisecond))
 	}
-	m := r.join(client.Subscription{}, func(_ context.Context, d *client.Delivery) error {
-		n, err := strconv.Atoi(string(d.Body))
-		handled[n] = time.Now()
-		return err
+	var attempts atomic.Int32
+	m := &member{Client: r.Client(t)} // It keeps no deliveries: a growing heap would slow the measurement.
+	r.run(m, func(ctx context.Context) error {
+		return m.Consume(ctx, complete(client.Subscription{}), func(_ context.Context, d *client.Delivery) error {
+			n, err := strconv.Atoi(string(d.Body))
+			handled[n] = time.Now()
+			attempts.Add(1)
+			return err
+		})
 	})
-	sent := r.sendSteadily(r.ctx, perSecond, count, func(n int, m *client.Message) { m.DeliverAt = due[n] })
+	r.sendSteadily(r.ctx, perSecond, count, func(n int, m *client.Message) { m.DeliverAt = due[n] })
 	r.awaitOffset(count)
 	m.leave()
-	m.expect(sent...)
+	if attempts.Load() != count || slices.ContainsFunc(handled, time.Time.IsZero) {
+		t.Fatalf("%d timers led to %d attempts, or one never fired", count, attempts.Load())
+	}
 
 	late := make([]time.Duration, count)
 	for n := range late {

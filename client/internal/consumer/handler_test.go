@@ -120,6 +120,8 @@ func TestAReplyThatNobodyAwaitsFailsAtOnce(t *testing.T) {
 	ended, cancel := context.WithCancel(r.ctx)
 	cancel()
 	_ = asker.Close(ended) // It fails, since the request is open.
-	<-asked
+	if err := <-asked; err == nil {
+		t.Error("Request() = nil, although nobody replied")
+	}
 	testkit.Eventually(t, "the requester is known to be gone", func() bool { return errors.Is(r.c.Reply(r.ctx, got[1], pong), client.ErrNotOnline) })
 }

@@ -43,16 +43,13 @@ func (r *rig) buildBroker() *process {
 	return p
 }
 
-// start returns how long the broker took to answer as a leader.
-func (p *process) start() time.Duration {
-	began := time.Now()
+func (p *process) start() {
 	p.running = exec.CommandContext(p.ctx, p.program, p.args...)
 	p.must(p.running.Start())
 	testkit.Eventually(p.t, "the broker leads", func() bool {
 		set, _ := p.admin.Replicas(p.ctx, second) // It may not have registered yet.
 		return set.Leader != ""
 	})
-	return time.Since(began)
 }
 
 func (p *process) stop(signal syscall.Signal) {
@@ -131,8 +128,6 @@ func TestLongTenMillionPendingTimersCostLittleMemoryAndRestartTime(t *testing.T)
 	p.expectPending(count + 2)
 	report("ten million timers")
 	p.expectPending(count + 4)
-
-	m := r.join(client.Subscription{}, nil)
-	r.sendMessage(client.Message{Body: []byte("soon"), Delay: 100 * time.Millisecond})
-	m.expect("soon")
+	r.timeTimers()
+	t.Logf("after those, RssAnon is %d MiB", p.privateMiB())
 }
