@@ -39,7 +39,7 @@ func TestAVolumeFilledFromOutsideRefusesSendsUntilItIsFreed(t *testing.T) {
 		r.rebuild()
 		r.wantOrders(append(sent, "next")...)
 		r.wantQueue(orders, 1, "kept")
-		r.wantCommitted(0, 2)
+		r.wantCommitted(2)
 	})
 }
 
@@ -63,6 +63,49 @@ func TestALogThatCannotGrowKeepsRoomForProgress(t *testing.T) {
 		r.awaitFigure("pendingTimers", 0)
 		r.wantQueue(orders, 1, "timer")
 	})
+}
+
+func TestSweepsLeaveTheReserveToConsumers(t *testing.T) {
+	t.Parallel()
+	r := start(t)
+	for producer := range uint64(200) { // Deleting these would take more than the reserve.
+		r.produce(sequenced(producer+1, 1, 1), order("x").to(orders, 1))
+	}
+	r.ask(remoting.CodeLock, nil, remoting.LockRequest{Group: billing, ClientID: "gone", Queues: []remoting.Queue{{Topic: orders}}, LeaseMillis: 1}, nil)
+	free := r.disk.Fail(faultfs.Allocate, "commitlog", syscall.ENOSPC)
+	r.sendUntilRefused(0)
+	eventually(t, "a sweep has come to its end, the locks", func() bool {
+		r.advance(time.Hour)
+		var report remoting.GroupReport
+		r.ask(remoting.CodeGroupReport, &remoting.GroupHeader{Group: billing}, nil, &report)
+		return len(report.Locks) == 0
+	})
+	must(t, r.commit(1, 200))
+
+	free()
+	eventually(t, "the producers are swept", func() bool {
+		r.advance(time.Minute)
+		return r.figure("trackedProducers") == 0
+	})
+}
+
+func TestReadsAndRestartsGoOnOnceEvenTheReserveIsSpent(t *testing.T) {
+	t.Parallel()
+	r := start(t)
+	free := r.disk.Fail(faultfs.Allocate, "commitlog", syscall.ENOSPC)
+	sent := r.sendUntilRefused(0)
+	var err error
+	for i := int64(0); err == nil; i++ {
+		err = r.commit(0, i%2)
+	}
+	wantRefusal(t, err, remoting.DiskFull)
+	r.restart()
+	r.wantOrders(sent...)
+	if end := r.end(orders, 0); end != int64(len(sent)) {
+		t.Errorf("the queue ends at %d, want %d", end, len(sent))
+	}
+	free()
+	must(t, r.commit(0, 2))
 }
 
 func TestCachesThatCannotGrowOnlyDelayAnswers(t *testing.T) {

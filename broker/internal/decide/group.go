@@ -113,8 +113,14 @@ func ConfigOf(g fact.Group) remoting.GroupConfig {
 }
 
 // DeleteGroup deletes a group, if there is one. Its offsets and locks are swept up later.
-func DeleteGroup(d *Draft, name string) {
-	if g, ok := d.State.Groups.Latest(name); ok {
-		d.State.Groups.Delete(d.Batch, fact.Group{ID: g.ID, Name: g.Name})
+func DeleteGroup(d *Draft, name string) error {
+	g, ok := d.State.Groups.Latest(name)
+	if !ok {
+		return nil
 	}
+	if err := d.Need(fact.RowSize); err != nil {
+		return err
+	}
+	d.State.Groups.Delete(d.Batch, fact.Group{ID: g.ID, Name: g.Name})
+	return nil
 }

@@ -114,8 +114,14 @@ func dedupWindow(attributes map[string]string) (int64, error) {
 }
 
 // DeleteTopic deletes a topic, if there is one. What refers to it is swept up later.
-func DeleteTopic(d *Draft, name string) {
-	if t, ok := d.State.Topics.Latest(name); ok {
-		d.DropTopic(t)
+func DeleteTopic(d *Draft, name string) error {
+	t, ok := d.State.Topics.Latest(name)
+	if !ok {
+		return nil
 	}
+	if err := d.Need(fact.RowSize); err != nil {
+		return err
+	}
+	d.DropTopic(t)
+	return nil
 }

@@ -76,7 +76,7 @@ func (t *trimmer) pressed(ctx context.Context) bool {
 	}
 	tight := false
 	if t.Engine.OutOfRoom() {
-		_ = t.Engine.Inbox.Do(ctx, func(d *decide.Draft) error { // It fails only if there is no room at all.
+		_ = t.Engine.Inbox.Do(ctx, func(d *decide.Draft) error { // It fails only with the leadership.
 			tight = d.Tight()
 			return nil
 		})

@@ -87,7 +87,7 @@ func sweepTable[K comparable, V state.Row[K]](ctx context.Context, d *Duties, ta
 		if latest, ok := table.Latest(row.Key()); !ok || !dead(latest) {
 			return nil
 		}
-		err := draft.Need(fact.SizeOf(row))
+		err := draft.NeedForRecords(fact.SizeOf(row)) // The reserve is for consumers and trims.
 		if err == nil {
 			table.Delete(draft.Batch, row)
 		}

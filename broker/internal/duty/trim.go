@@ -21,10 +21,14 @@ func (d *Duties) trim(ctx context.Context, cut store.Mark) error {
 		}
 	}
 	err := d.Engine.Inbox.Do(ctx, func(draft *decide.Draft) error {
-		if ctx.Err() == nil { // Another leader may have stated other starts since.
-			draft.State.Trim.Put(draft.Batch, fact.Trim(cut))
+		if ctx.Err() != nil { // Another leader may have stated other starts since.
+			return ctx.Err()
 		}
-		return ctx.Err()
+		if err := draft.Need(fact.RowSize); err != nil {
+			return err
+		}
+		draft.State.Trim.Put(draft.Batch, fact.Trim(cut))
+		return nil
 	})
 	if err == nil {
 		d.Logger.Info().Int64("position", cut.Position).Msg("removed the oldest file of the log")

@@ -38,10 +38,7 @@ func (s *Session) deleteGroup(r *server.Request) error {
 	if err := r.DecodeHeader(&h); err != nil {
 		return err
 	}
-	return s.changeGroup(r, h.Group, "deleted", func(d *decide.Draft) error {
-		decide.DeleteGroup(d, h.Group)
-		return nil
-	})
+	return s.changeGroup(r, h.Group, "deleted", func(d *decide.Draft) error { return decide.DeleteGroup(d, h.Group) })
 }
 
 func (s *Session) listGroups(r *server.Request) error {

@@ -44,10 +44,7 @@ func (s *Session) deleteTopic(r *server.Request) error {
 	if err := r.DecodeHeader(&h); err != nil {
 		return err
 	}
-	return s.changeTopic(r, h.Topic, "deleted", func(d *decide.Draft) error {
-		decide.DeleteTopic(d, h.Topic)
-		return nil
-	})
+	return s.changeTopic(r, h.Topic, "deleted", func(d *decide.Draft) error { return decide.DeleteTopic(d, h.Topic) })
 }
 
 // describeTopic answers a request about one topic.

@@ -30,7 +30,8 @@ type Command interface {
 	Done(err error)
 }
 
-// A Func is a [Command] made of functions.
+// A Func is a [Command] made of functions. Its Decider calls [Draft.Need] before it adds anything,
+// so one that only reads is answered even when the disk is full.
 type Func struct {
 	Bytes   int // Zero: one small row.
 	Until   Wait

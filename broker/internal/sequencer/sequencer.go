@@ -138,7 +138,7 @@ type Recaller interface {
 }
 
 func (s *Sequencer) decide(c Command, noRoom error) error {
-	if noRoom == nil {
+	if _, asksForRoom := c.(*Func); asksForRoom || noRoom == nil {
 		return c.Decide(&s.draft)
 	}
 	if r, ok := c.(Recaller); ok && r.Recall(&s.draft) {

@@ -24,7 +24,7 @@ func TestNoCommandIsDecidedAtATimeBeforeItCame(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer node.Release()
+	defer func() { _ = node.Release() }()
 	runUntil := func(done func() bool) {
 		for range 100 {
 			if _, err := node.Run(); err != nil || done() {
