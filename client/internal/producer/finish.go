@@ -41,12 +41,15 @@ func (p *Producer) expire() {
 	defer p.mu.Unlock()
 	timeout := p.config.DeliveryTimeout
 	overdue := func(b *batch) bool { return time.Since(b.born) >= timeout }
-	why := fmt.Errorf("not acknowledged within the delivery timeout of %v: %w", timeout, context.DeadlineExceeded)
-	if oldest := p.giveUpWhile(overdue, why); oldest != nil {
+	if oldest := p.giveUpWhile(overdue, p.timedOut()); oldest != nil {
 		p.expiry.Reset(timeout - time.Since(oldest.born))
 	} else {
 		p.expiry = nil
 	}
+}
+
+func (p *Producer) timedOut() error {
+	return fmt.Errorf("not acknowledged within the delivery timeout of %v: %w", p.config.DeliveryTimeout, context.DeadlineExceeded)
 }
 
 // giveUpWhile fails unfinished batches from the oldest on, and returns the first that is not chosen.

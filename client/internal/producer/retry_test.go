@@ -2,6 +2,7 @@ package producer_test
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -65,6 +66,21 @@ func TestRetriesAreUnlimitedWithinTheDeliveryTimeout(t *testing.T) {
 	_, err := c.Send(r.ctx, message("never"))
 	expectError(t, err, client.ErrDiskFull, client.ErrRetriable, context.DeadlineExceeded)
 	r.expect("late")
+}
+
+func TestNoAttemptBeginsJustBeforeTheDeliveryTimeout(t *testing.T) {
+	const timeout = 2 * time.Second
+	r := newRig(t, 1)
+	var attempts atomic.Int64
+	c := r.tapped(client.Config{DeliveryTimeout: timeout, RetryBackoff: time.Millisecond}, testkit.Tap{Requests: func(*remoting.Frame) error {
+		attempts.Add(1)
+		time.Sleep(timeout - timeout/8)
+		return remoting.NoMajority
+	}})
+	_, err := c.Send(r.ctx, message("m"))
+	if !errors.Is(err, context.DeadlineExceeded) || attempts.Load() > 1 {
+		t.Errorf("got %v after %d attempts, want the timeout after one", err, attempts.Load())
+	}
 }
 
 func TestAnUnansweredAttemptMakesEveryLaterFailureUnknown(t *testing.T) {

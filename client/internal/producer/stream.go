@@ -237,6 +237,19 @@ func (s *stream) advance() {
 func (s *stream) resume() {
 	s.topic.p.mu.Lock()
 	defer s.topic.p.mu.Unlock()
+	s.giveUpNearDeadline()
 	s.state = running
 	s.lane.schedule(s)
+}
+
+// giveUpNearDeadline fails the batches whose next attempt might be cut short by the delivery timeout,
+// which would turn a plain refusal into an unknown outcome.
+func (s *stream) giveUpNearDeadline() {
+	p := s.topic.p
+	lastAttempt := p.config.DeliveryTimeout - min(p.config.DeliveryTimeout/8, time.Second)
+	for _, b := range slices.Clone(s.batches) {
+		if !b.finished && b.certain() && time.Since(b.born) > lastAttempt {
+			p.fail(b, b.explain(p.timedOut()))
+		}
+	}
 }
