@@ -9,11 +9,11 @@ PROGRAMS := ./nameserver/cmd/nameserver ./broker/cmd/broker ./tools/mqadmin ./to
 # Other people's clients stay out of the main module's dependencies.
 INTEROP := tools/interop
 
-LINTER_VERSION := v2.15.0
+LINTER_VERSION := 2.12.2
 LINTER_DIR := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/perigeemq-tools/golangci-lint-$(LINTER_VERSION)
-LINTER := $(LINTER_DIR)/golangci-lint
+LINTER := $(LINTER_DIR)/bin/golangci-lint
 
-.PHONY: build run cluster sandbox test race interop chaos long lint linter clean help
+.PHONY: build run cluster sandbox test race interop chaos long lint clean help
 
 build: ## Build nameserver, broker, mqadmin and mqbench into bin/
 	CGO_ENABLED=0 go build -o bin/ $(PROGRAMS)
@@ -43,14 +43,19 @@ long: ## Run the full-size tests, one package at a time
 	go test -tags long -run '^TestLong' -p 1 -timeout 2h $(TESTFLAGS) ./...
 	go -C $(INTEROP) test -tags long -run '^TestLong' $(TESTFLAGS) ./...
 
-lint: linter ## Run go vet and golangci-lint on both modules
+lint: $(LINTER) ## Run go vet and golangci-lint on both modules
 	go vet -tags long ./...
 	go -C $(INTEROP) vet -tags long ./...
 	"$(LINTER)" run --allow-serial-runners ./...
 	cd $(INTEROP) && "$(LINTER)" run --allow-serial-runners ./...
 
-linter:
-	@test -x "$(LINTER)" || GOBIN="$(LINTER_DIR)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINTER_VERSION)
+# A ready-made build saves three minutes.
+$(LINTER):
+ifneq ($(shell command -v micromamba),)
+	micromamba create -q -y -p "$(LINTER_DIR)" -c conda-forge golangci-lint=$(LINTER_VERSION)
+else
+	GOBIN="$(LINTER_DIR)/bin" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINTER_VERSION)
+endif
 
 clean: ## Remove the built programs
 	rm -rf bin

@@ -275,9 +275,10 @@ func (c *conn) offset(code remoting.Code, header remoting.Header) int64 {
 	return h.Offset
 }
 
-func (c *conn) first(topic string, queue int32) int64 {
+// first is where a queue of orders starts.
+func (c *conn) first(queue int32) int64 {
 	c.t.Helper()
-	return c.offset(remoting.CodeMinOffset, &remoting.QueueHeader{Topic: topic, QueueID: queue})
+	return c.offset(remoting.CodeMinOffset, &remoting.QueueHeader{Topic: orders, QueueID: queue})
 }
 
 func (c *conn) end(topic string, queue int32) int64 {
@@ -295,10 +296,10 @@ func (c *conn) committed(queue int32) int64 {
 	return c.offset(remoting.CodeGetOffset, &remoting.GetOffsetHeader{Group: billing, Topic: orders, QueueID: queue, OnlyStored: true})
 }
 
-func (c *conn) wantCommitted(queue int32, want int64) {
+func (c *conn) wantCommitted(want int64) {
 	c.t.Helper()
-	if got := c.committed(queue); got != want {
-		c.t.Errorf("the group's offset in queue %d is %d, want %d", queue, got, want)
+	if got := c.committed(0); got != want {
+		c.t.Errorf("the group's offset in queue 0 is %d, want %d", got, want)
 	}
 }
 

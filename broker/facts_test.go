@@ -104,7 +104,7 @@ func (s sample) checkRowsAndParks(r *rig) {
 	if want := []remoting.GroupConfig{billingConfig()}; !reflect.DeepEqual(groups.Groups, want) {
 		t.Errorf("the groups are %+v, want %+v", groups.Groups, want)
 	}
-	r.wantCommitted(0, 2)
+	r.wantCommitted(2)
 	if r.lock("rival", 0) {
 		t.Error("a rival got the lock")
 	}
@@ -154,7 +154,7 @@ func TestAFolderAtLevel1StillServes(t *testing.T) {
 			}
 			wantBodies(t, "the index", r.find(byKey("last")), "after the checkpoint")
 			r.wantQueue(orders, 3, "after the checkpoint")
-			if first := r.first(orders, 3); first != 1 {
+			if first := r.first(3); first != 1 {
 				t.Errorf("the queue starts at %d, want 1", first)
 			}
 			sample{

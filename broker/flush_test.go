@@ -124,7 +124,7 @@ func TestAStopLeavesEverythingOnTheDisk(t *testing.T) {
 	r.disk.PowerLoss(nil)
 	r.start()
 	r.wantOrders(sent...)
-	r.wantCommitted(0, 70)
+	r.wantCommitted(70)
 }
 
 // losePowerSoon has the power go at a random one of the next changes to the disk. A random part of what was not synced survives.

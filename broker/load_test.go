@@ -82,7 +82,7 @@ func TestATenfoldBurstAgainstASlowConsumerFailsNoSendAndDrains(t *testing.T) {
 			must(t, consumer.commit(0, p.NextOffset))
 		}
 		wantBodies(t, "the consumer", consumed, sent...)
-		r.wantCommitted(0, int64(len(sent)))
+		r.wantCommitted(int64(len(sent)))
 	})
 }
 

@@ -18,7 +18,9 @@ import (
 func buildBroker(t *testing.T) (program string) {
 	t.Helper()
 	program = filepath.Join(t.TempDir(), "broker")
-	if output, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", program, "./cmd/broker").CombinedOutput(); err != nil {
+	build := exec.Command("go", "build", "-ldflags=-s -w", "-o", program, "./cmd/broker")
+	build.Env = append(build.Environ(), "CGO_ENABLED=0") // As it ships.
+	if output, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
 	return program

@@ -89,12 +89,12 @@ func TestTheRetainedLogRebuildsTheLiveStateAfterEveryTrim(t *testing.T) {
 		trims int
 		seen  = map[string]bool{} // By part: whether it ever had a row.
 	)
-	compare := func(*replica.Replica) error { // On the engine's loop, so nothing is applied meanwhile.
+	compare := func() { // On the engine's loop, so nothing is applied meanwhile.
 		want, err := portray(live.Engine().State)
 		got, failure := rebuilt(live.Engine().State, t.TempDir())
 		if err = errors.Join(err, failure); err != nil {
 			t.Errorf("after trim %d: %v", trims, err)
-			return nil
+			return
 		}
 		for part, rows := range want {
 			if seen[part] = seen[part] || len(rows) > 0; !slices.Equal(got[part], rows) {
@@ -102,14 +102,13 @@ func TestTheRetainedLogRebuildsTheLiveStateAfterEveryTrim(t *testing.T) {
 			}
 		}
 		trims++
-		return nil
 	}
 	r := newRig(t, retaining(20*time.Second), fewChecks, func(c *broker.Config) {
 		c.Logger = c.Logger.Hook(zerolog.HookFunc(func(_ *zerolog.Event, _ zerolog.Level, text string) {
 			if strings.HasPrefix(text, "removed the oldest file") {
 				mu.Lock()
 				defer mu.Unlock()
-				_ = live.Engine().Call(compare) // It fails only once the broker stops.
+				_ = live.Engine().Call(func(*replica.Replica) error { compare(); return nil }) // It fails only once the broker stops.
 			}
 		}))
 	})

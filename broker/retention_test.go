@@ -161,13 +161,13 @@ func TestAStoppedGroupKeepsItsMessagesAndSendsAreRefused(t *testing.T) {
 	must(t, r.try(remoting.CodeCommitOffset, slow, nil))
 	must(t, r.commit(0, int64(len(sent))))
 	r.awaitTrim(1)
-	if first := r.first(orders, 0); first == 0 || first > slow.Offset {
+	if first := r.first(0); first == 0 || first > slow.Offset {
 		t.Errorf("the queue starts at %d, want one from 1 to %d", first, slow.Offset)
 	}
 
 	must(t, r.try(remoting.CodeDeleteGroup, &remoting.DeleteGroupHeader{Group: slow.Group}, nil))
 	r.sendWhenTaken(order("next"))
-	r.wantOrders(append(sent[r.first(orders, 0):], "next")...)
+	r.wantOrders(append(sent[r.first(0):], "next")...)
 }
 
 func TestMessagesThatNoGroupReadsAreNotTakenForConsumed(t *testing.T) {
@@ -186,7 +186,7 @@ func TestAnOperatorMayHaveUnconsumedMessagesDeleted(t *testing.T) {
 		r.sendWhenTaken(order(body))
 	}
 	r.awaitTrim(r.figure("commitLogMaxOffset") - r.config.MaxCommitLogSize)
-	r.wantOrders(sent[r.first(orders, 0):]...)
+	r.wantOrders(sent[r.first(0):]...)
 }
 
 func TestTimersAreCarriedOnlyWhereThatFreesMore(t *testing.T) {

@@ -202,7 +202,7 @@ func (r *rig) tryStart() (err error) {
 func (r *rig) dial(encoding remoting.Encoding) *conn { return dial(r.t, r.broker.Addr(), encoding) }
 
 func (r *rig) tryStop() error {
-	r.conn.Close()
+	r.Close() // The connection.
 	stopping := r.broker
 	r.broker = nil
 	return stopping.Close()

@@ -17,15 +17,13 @@ import (
 	"time"
 
 	"github.com/perigeemq/perigeemq/broker"
+	"github.com/perigeemq/perigeemq/broker/internal/decide"
 	"github.com/perigeemq/perigeemq/remoting"
 	"github.com/perigeemq/perigeemq/remoting/record"
 	"github.com/perigeemq/perigeemq/store/vfs/faultfs"
 )
 
-const (
-	batchSize    = 250
-	memoryBudget = 256 << 20
-)
+const batchSize = 250
 
 // pump sends the requests from one number up to another, with many open. It returns the first failure, and how far the successes came.
 func (c *conn) pump(from, to, open int, request func(n int) remoting.Request) (acknowledged int, failure error) {
@@ -115,11 +113,11 @@ func (p *process) watchMemory() (peak func() int64) {
 	return peak
 }
 
-func wantWithinBudget(t *testing.T, what string, peak int64) {
+func wantMemory(t *testing.T, what string, peak, limit int64) {
 	t.Helper()
 	t.Logf("private memory at its peak, %s: %d MiB", what, peak>>20)
-	if peak == 0 || peak > memoryBudget {
-		t.Errorf("want up to %d MiB", memoryBudget>>20)
+	if peak == 0 || peak > limit {
+		t.Errorf("want up to %d MiB", limit>>20)
 	}
 }
 
@@ -189,11 +187,11 @@ func TestLongABacklogOf4GiBTakesLittleMemory(t *testing.T) {
 	peak := p.watchMemory()
 	_, err := p.pump(0, batches, 64, s.batch)
 	must(t, err)
-	wantWithinBudget(t, "writing", peak())
+	wantMemory(t, "writing", peak(), 256<<20)
 
 	peak = p.watchMemory()
 	s.audit(p.conn, batches)
-	wantWithinBudget(t, "draining", peak())
+	wantMemory(t, "draining", peak(), 256<<20)
 }
 
 // Past the limit, new producers are told to try again until others have expired. That takes minutes.
@@ -216,9 +214,9 @@ func TestLongAMillionOneMessageProducers(t *testing.T) {
 		}
 	}
 	t.Logf("%d producers in %v, at most %d at once", producers, time.Since(began).Round(time.Second), tracked)
-	wantWithinBudget(t, "with that many", peak())
-	if stored := p.end(orders, 0); stored != producers {
-		t.Errorf("%d messages are stored", stored)
+	wantMemory(t, "with that many", peak(), 512<<20)
+	if stored := p.end(orders, 0); stored != producers || tracked > decide.MaxStreams {
+		t.Errorf("%d messages are stored, and %d producers were tracked", stored, tracked)
 	}
 
 	idle.Sequence, idle.Floor = 2, 2

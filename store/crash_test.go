@@ -58,13 +58,13 @@ func randomHistory(t *rapid.T, base store.Config) {
 		"start over": func() error {
 			return []func() error{m.discardCaches, m.loseCheckpoint, m.restartLog}[rapid.IntRange(0, 2).Draw(t, "how")]()
 		},
-		"crash": func() error {
+		"crash": func() error { //nolint:unparam // The table sets the type.
 			m.config.SyncFlush = rapid.Bool().Draw(t, "SYNC_FLUSH")
 			m.config.FileSize = rapid.SampledFrom([]int64{16 << 10, 20000}).Draw(t, "file size")
 			m.crashNow(rapid.SampledFrom(crashes).Draw(t, "crash"))
 			return nil
 		},
-		"crash soon": func() error {
+		"crash soon": func() error { //nolint:unparam // The table sets the type.
 			m.fuse, m.crash = rapid.IntRange(1, 20).Draw(t, "fuse"), rapid.SampledFrom(crashes).Draw(t, "crash")
 			return nil
 		},

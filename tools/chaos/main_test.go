@@ -24,7 +24,9 @@ func runChaos(t *testing.T, args ...string) (string, error) {
 
 func TestPromisesHoldThroughAShortRun(t *testing.T) {
 	bin := t.TempDir()
-	if out, err := exec.Command("go", "build", "-o", bin, "../../nameserver/cmd/nameserver", "../../broker/cmd/broker").CombinedOutput(); err != nil {
+	build := exec.Command("go", "build", "-o", bin, "../../nameserver/cmd/nameserver", "../../broker/cmd/broker")
+	build.Env = append(build.Environ(), "CGO_ENABLED=0") // As they ship.
+	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
 	// A busy machine may be slow without being wrong.

@@ -60,7 +60,7 @@ type Engine struct {
 	alone  atomic.Bool
 
 	messages  chan *replica.Message
-	calls     chan func() error
+	calls     chan func()
 	appends   atomic.Uint64 // The replica's count of writes to sync.
 	dirty     chan struct{}
 	damage    chan *store.CorruptError
@@ -81,7 +81,7 @@ func Open(config Config) (*Engine, error) {
 	e := &Engine{
 		config:   config,
 		messages: make(chan *replica.Message, maxMessages),
-		calls:    make(chan func() error),
+		calls:    make(chan func()),
 		dirty:    make(chan struct{}, 1),
 		damage:   make(chan *store.CorruptError, 1),
 	}
@@ -137,7 +137,7 @@ func (e *Engine) loop() {
 		case m := <-e.messages:
 			e.do(func() error { return e.step(m) })
 		case call := <-e.calls:
-			e.fail(call())
+			call()
 		case <-ticker.C:
 			e.do(e.tick)
 		case <-e.ctx.Done():
@@ -211,7 +211,7 @@ func (e *Engine) deliver(ctx context.Context, m *replica.Message) {
 // post has the loop run work, whose error is the end of the replica. It does not wait for the result.
 func (e *Engine) post(work func() error) {
 	select {
-	case e.calls <- func() error { e.do(work); return nil }:
+	case e.calls <- func() { e.do(work) }:
 	case <-e.ctx.Done():
 	}
 }
@@ -219,13 +219,12 @@ func (e *Engine) post(work func() error) {
 // Call runs use on the loop, and returns its result.
 func (e *Engine) Call(use func(*replica.Replica) error) error {
 	result := make(chan error, 1)
-	call := func() error {
+	call := func() {
 		err := e.failure
 		if err == nil {
 			err = use(e.node.Replica)
 		}
 		result <- err
-		return nil
 	}
 	select {
 	case e.calls <- call:
