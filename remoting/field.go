@@ -39,6 +39,8 @@ type fieldCodec struct {
 
 	frame *Frame // Decoding reads from it. Nil when encoding.
 	err   error
+	// letters has, for the short names a to z, one more than the index of the first such field.
+	letters [26]int32
 
 	encoding Encoding
 	out      []byte
@@ -48,6 +50,13 @@ type fieldCodec struct {
 // DecodeHeader sets every field of header from f. Fields that header does not know are ignored.
 func (f *Frame) DecodeHeader(header Header) error {
 	c := fieldCodec{frame: f, short: f.Code.hasShortNames()}
+	if c.short {
+		for i := len(f.fields) - 1; i >= 0; i-- {
+			if name := f.fields[i].name; len(name) == 1 && name[0]-'a' < 26 {
+				c.letters[name[0]-'a'] = int32(i + 1)
+			}
+		}
+	}
 	describe(header, &c)
 	return c.err
 }
@@ -62,7 +71,12 @@ func (c *fieldCodec) name(long, short string) string {
 }
 
 func (c *fieldCodec) find(name string, p presence) *field {
-	found := c.frame.find(name)
+	var found *field
+	if !c.short || len(name) != 1 {
+		found = c.frame.find(name)
+	} else if at := c.letters[name[0]-'a']; at > 0 {
+		found = &c.frame.fields[at-1]
+	}
 	if found == nil && p == required && c.err == nil {
 		c.err = Errorf(Malformed, "the header lacks the field %s", longName(name))
 	}

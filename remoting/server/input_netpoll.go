@@ -3,29 +3,36 @@
 package server
 
 import (
+	"errors"
 	"io"
 	"net"
 	"sync"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/cloudwego/netpoll"
 	"golang.org/x/sys/unix"
 )
 
-// maxReadAhead is how much netpoll may hold before the connection counts as overloaded.
-const maxReadAhead = 256 << 10
+const (
+	// streamBytes is how much arrives at once from a client that streams.
+	streamBytes = 16 << 10
+	// calmReads is how many smaller reads in a row show that it has stopped.
+	calmReads = 32
+)
 
 // netpoll would print a line on stderr whenever a client resets its connection. The socket reports the same errors.
 func init() { netpoll.SetLoggerOutput(io.Discard) }
 
-// A polledInput reads through netpoll, and through package net while overloaded.
+// A polledInput reads through netpoll, and through package net while the client streams.
 //
 // netpoll reads whatever arrives and cannot be told to wait. So it gets a duplicate of the socket,
 // which is closed to pause it. What it had buffered is handed out first; then reads go to the
-// socket itself, until a short one shows that the client is no longer ahead.
+// socket itself, until the client has calmed down. That also saves a stream one copy of each byte.
 type polledInput struct {
-	socket     *net.TCPConn
-	overloaded atomic.Bool
+	socket *net.TCPConn
+	raw    syscall.RawConn
+	direct atomic.Int32 // Reads from the socket itself that are still to come.
 
 	mu      sync.Mutex // Closing frees netpoll's buffer, so it must not overlap a copy from it.
 	poller  netpoll.Connection
@@ -35,38 +42,58 @@ type polledInput struct {
 
 func newInput(socket net.Conn) input {
 	if tcp, ok := socket.(*net.TCPConn); ok {
-		return &polledInput{socket: tcp}
+		if raw, err := tcp.SyscallConn(); err == nil {
+			return &polledInput{socket: tcp, raw: raw}
+		}
 	}
 	return plainInput{socket}
 }
 
 // AwaitInput lets the frame reader wait without a buffer.
 func (in *polledInput) AwaitInput() {
-	poller := in.attach()
+	if !in.awaitBuffered() {
+		_ = in.raw.Read(readable) // Read meets the same error.
+	}
+}
+
+func readable(fd uintptr) bool {
+	var first [1]byte
+	_, _, err := unix.Recvfrom(int(fd), first[:], unix.MSG_PEEK)
+	return !errors.Is(err, unix.EAGAIN)
+}
+
+// awaitBuffered waits for netpoll, if it has the socket, and reports whether there may be buffered input.
+func (in *polledInput) awaitBuffered() bool {
+	poller, backlog := in.attach()
 	if poller == nil {
-		return
+		return backlog
 	}
 	if _, err := poller.Reader().Peek(1); err != nil {
 		in.pause() // The socket itself will say why, in package net's terms.
 	}
+	return true
 }
 
 func (in *polledInput) Read(p []byte) (int, error) {
-	in.AwaitInput()
+	in.awaitBuffered()
 	if n := in.readBuffered(p); n > 0 {
 		return n, nil
 	}
 	n, err := in.socket.Read(p)
-	in.overloaded.Store(n == len(p) || err != nil)
+	if n >= min(len(p), streamBytes) || err != nil {
+		in.direct.Store(calmReads)
+	} else if in.direct.Load() > 0 {
+		in.direct.Add(-1)
+	}
 	return n, err
 }
 
 func (in *polledInput) readBuffered(p []byte) int {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if in.poller != nil && in.poller.Reader().Len() > maxReadAhead {
+	if in.poller != nil && in.poller.Reader().Len() >= streamBytes {
 		in.detach()
-		in.overloaded.Store(true)
+		in.direct.Store(calmReads)
 	}
 	reader := in.backlog
 	if in.poller != nil {
@@ -86,16 +113,16 @@ func (in *polledInput) readBuffered(p []byte) int {
 }
 
 // attach returns the poller, or nil if the next read must do without one.
-func (in *polledInput) attach() netpoll.Connection {
+func (in *polledInput) attach() (_ netpoll.Connection, backlog bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if in.poller == nil && in.backlog == nil && !in.overloaded.Load() && !in.stopped {
+	if in.poller == nil && in.backlog == nil && in.direct.Load() == 0 && !in.stopped {
 		// A failure, such as having no descriptor to spare, leaves package net to do the reading.
-		if fd, err := duplicate(in.socket); err == nil {
+		if fd, err := duplicate(in.raw); err == nil {
 			in.poller, _ = netpoll.NewFDConnection(fd)
 		}
 	}
-	return in.poller
+	return in.poller, in.backlog != nil
 }
 
 // detach returns once netpoll has let go of the socket, so no byte can be in neither place.
@@ -114,7 +141,7 @@ func (in *polledInput) pause() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.detach()
-	in.overloaded.Store(true)
+	in.direct.Store(max(in.direct.Load(), 1))
 }
 
 func (in *polledInput) stop() {
@@ -125,11 +152,7 @@ func (in *polledInput) stop() {
 	plainInput{in.socket}.stop()
 }
 
-func duplicate(socket *net.TCPConn) (fd int, err error) {
-	raw, err := socket.SyscallConn()
-	if err != nil {
-		return 0, err
-	}
+func duplicate(raw syscall.RawConn) (fd int, err error) {
 	if closed := raw.Control(func(original uintptr) { fd, err = unix.FcntlInt(original, unix.F_DUPFD_CLOEXEC, 3) }); closed != nil {
 		return 0, closed
 	}

@@ -16,7 +16,11 @@ import (
 func TestBytesSurvivePausingAndResuming(t *testing.T) {
 	noise := make([]byte, 2<<20)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
+	calm := func(i int) bool { return i%100 < 50 }
 	bodyOf := func(i int) []byte {
+		if calm(i) {
+			return noise[i : i+i%100]
+		}
 		if i%500 == 499 {
 			return noise[i : i+1<<20]
 		}
@@ -36,7 +40,7 @@ func TestBytesSurvivePausingAndResuming(t *testing.T) {
 	})
 	client := f.dialRaw()
 	for i := range 6000 {
-		if i%12 != 11 {
+		if !calm(i) {
 			client.send(frame(i, remoting.FlagOneWay, bodyOf(i)))
 			continue
 		}
