@@ -19,6 +19,7 @@ func (l *Log) Sync() (base.Mark, error) {
 
 // sync is called in the syncing turn.
 func (l *Log) sync() error {
+	l.unmapUnsynced()
 	l.mu.RLock()
 	end, segments := l.end, l.segments[max(0, l.segmentAt(l.synced.Position)):]
 	l.mu.RUnlock()

@@ -71,6 +71,22 @@ func (l *Log) resume() error {
 	return err
 }
 
+// unmapUnsynced sheds the pages that a sync is about to write, in one step.
+// The kernel would otherwise write-protect them singly, and interrupt the other processors for each.
+func (l *Log) unmapUnsynced() {
+	if l.config.SyncFlush {
+		return
+	}
+	l.mu.RLock()
+	t, from, to := l.tail, l.synced.Position, l.end.Position
+	held := t != nil && t.mapping.Retain()
+	l.mu.RUnlock()
+	if held {
+		defer t.mapping.Release()
+		t.mapping.Evict(t.offset(from), t.offset(to)+2*pageStep)
+	}
+}
+
 // A pager takes page faults off the writer, where one that waits for the disk could stall the whole runtime, and
 // sheds the pages behind the hot part. It changes no byte.
 type pager struct {
