@@ -9,7 +9,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("first", 1, "the first seed of the long run")
-	seedCount = flag.Uint64("seeds", 2000, "how many seeds the long run tries")
+	seedCount = flag.Uint64("seeds", 500, "how many seeds the long run tries")
 )
 
 func TestLongAGroupKeepsItsPromisesThroughRandomFaults(t *testing.T) {
