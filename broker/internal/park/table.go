@@ -24,6 +24,8 @@ func (t *Totals) add(p fact.Park, sign int64) {
 	t.Bytes += sign * int64(p.Size)
 }
 
+const maxScanned = 4096
+
 // A Table holds the applied parks. One goroutine applies; any may read.
 type Table struct {
 	disk   *disk
@@ -35,6 +37,8 @@ type Table struct {
 	written int64  // The disk reflects every fact before this position.
 	totals  Totals
 	floor   [fact.Waitings]Cursor // No live park sorts before it, so scans skip what was released.
+	// scanned is what scans have read from the disk since it last changed. A due park is looked up twice more.
+	scanned map[int64]fact.Park
 }
 
 // Open opens the table that a checkpoint saw at version. It fails if the file has since been lost or damaged.
@@ -51,6 +55,7 @@ func Open(path string, version Version) (*Table, error) {
 
 func (t *Table) start(s summary) {
 	t.active, t.frozen, t.written, t.totals = newLayer(), nil, s.Written, s.Totals
+	t.scanned = map[int64]fact.Park{}
 	for waiting := range t.floor {
 		t.floor[waiting] = First(fact.Waiting(waiting))
 	}
@@ -133,6 +138,9 @@ func (t *Table) get(id int64) (fact.Park, bool, error) {
 	if id >= t.written {
 		return fact.Park{}, false, nil
 	}
+	if p, ok := t.scanned[id]; ok {
+		return p, true, nil
+	}
 	return t.disk.get(id)
 }
 
@@ -183,6 +191,7 @@ func (t *Table) Scan(from Cursor, until int64, limit int) (parks []fact.Park, ne
 	if parks, err = t.disk.scan(from, until, limit, t.shadowed); err != nil {
 		return nil, 0, err
 	}
+	t.noteScanned(parks)
 	parks = t.active.scan(parks, from, until, limit, nil)
 	if t.frozen != nil {
 		parks = t.frozen.scan(parks, from, until, limit, t.active)
@@ -199,6 +208,15 @@ func (t *Table) Scan(from Cursor, until int64, limit int) (parks []fact.Park, ne
 		}
 	}
 	return parks, math.MaxInt64, nil
+}
+
+func (t *Table) noteScanned(parks []fact.Park) {
+	if len(t.scanned)+len(parks) > maxScanned {
+		clear(t.scanned)
+	}
+	for _, p := range parks[:min(len(parks), maxScanned)] {
+		t.scanned[p.ID] = p
+	}
 }
 
 // Between returns up to limit parks whose records lie in [from, to), by position.
@@ -239,6 +257,7 @@ func (t *Table) Freeze(position int64) (write func() (Version, error)) {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		t.frozen, t.written = nil, s.Written
+		clear(t.scanned)
 		return t.disk.version(s.Written)
 	}
 }
