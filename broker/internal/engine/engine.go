@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"net"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -151,9 +150,6 @@ func (e *Engine) loop() {
 			return err
 		})
 		e.publish()
-		if more {
-			runtime.Gosched() // Let the answers leave, and the next batch form.
-		}
 	}
 }
 
