@@ -11,9 +11,11 @@ import (
 const (
 	checkpointInterval = 10 * time.Second
 	checkpointBytes    = 128 << 20
-	maxUnwrittenParks  = 25_000
+	// Timers fire late while many parks are written at once.
+	maxUnwrittenParks = 6_000
 	// A large state is saved less often, so that saving it stays a small share of all writing.
 	logBytesPerStateByte = 8
+	stateBytesPerPark    = 1 << 10
 )
 
 func (e *Engine) requestSync() {
@@ -76,7 +78,7 @@ func (e *Engine) checkpointIsDue() bool {
 	return last.overdue ||
 		applied.Position-last.applied.Position > max(checkpointBytes, logBytesPerStateByte*last.size) ||
 		e.State.Store.Log().Start() != last.start || // Only a checkpoint unlinks what was trimmed.
-		e.State.Parks.Unwritten() > maxUnwrittenParks
+		e.State.Parks.Unwritten() > max(maxUnwrittenParks, int(last.size/stateBytesPerPark))
 }
 
 func (e *Engine) considerCheckpoint() {
