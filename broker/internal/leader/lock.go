@@ -2,7 +2,6 @@ package leader
 
 import (
 	"cmp"
-	"errors"
 	"time"
 
 	"github.com/perigeemq/perigeemq/broker/internal/decide"
@@ -98,10 +97,15 @@ func (s *Session) unlock(r *server.Request) error {
 			topic, _ := d.State.Topics.Latest(q.Topic)
 			key := fact.GroupQueue{Group: group.ID, Queue: topic.Queue(q.QueueID)}
 			// The next owner must find the progress that rode on this one's last pull.
-			err := s.riding.decide(d, key)
-			unlocked, failure := s.leases.Unlock(d, key, func(l fact.Lock) bool { return l.Owner == request.ClientID })
-			if err = errors.Join(err, failure); err != nil {
+			unlocked, err := false, s.riding.decide(d, key)
+			if err == nil {
+				unlocked, err = s.leases.Unlock(d, key, func(l fact.Lock) bool { return l.Owner == request.ClientID })
+			}
+			if err != nil && freed {
 				break // The leases of the rest run out.
+			}
+			if err != nil {
+				return err
 			}
 			delete(s.locks.groups, key)
 			freed = freed || unlocked

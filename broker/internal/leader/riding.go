@@ -33,6 +33,13 @@ func (s *Service) ride(group, topic string, number int32, offset int64) {
 	s.riding.offsets[key] = offset
 }
 
+func (c *ridingCommits) has(key fact.GroupQueue) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_, ok := c.offsets[key]
+	return ok
+}
+
 func (c *ridingCommits) take(key fact.GroupQueue) (offset int64, ok bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -43,6 +50,9 @@ func (c *ridingCommits) take(key fact.GroupQueue) (offset int64, ok bool) {
 
 // decide commits what rides for a queue. It is taken only now, so that it cannot undo a commit that came later.
 func (c *ridingCommits) decide(d *decide.Draft, key fact.GroupQueue) error {
+	if !c.has(key) {
+		return nil
+	}
 	if err := d.Need(fact.RowSize); err != nil {
 		return err
 	}
