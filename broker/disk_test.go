@@ -1,6 +1,7 @@
 package broker_test
 
 import (
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -89,18 +90,49 @@ func TestSweepsLeaveTheReserveToConsumers(t *testing.T) {
 	})
 }
 
+// commitUntilRefused spends the reserve, and returns the last offset that was taken.
+func (r *rig) commitUntilRefused() int64 {
+	r.t.Helper()
+	for i := int64(0); ; i++ {
+		if err := r.commit(0, i%2); err != nil {
+			wantRefusal(r.t, err, remoting.DiskFull)
+			return 1 - i%2
+		}
+	}
+}
+
+func TestAQueueIsNotHandedOverWithoutItsProgress(t *testing.T) {
+	t.Parallel()
+	r := start(t)
+	r.lock("owner", 0)
+	free := r.disk.Fail(faultfs.Allocate, "commitlog", syscall.ENOSPC)
+	r.sendUntilRefused(0)
+	r.commitUntilRefused()
+	riding := pullOf(orders, 0, 7)
+	riding.Group, riding.Flags, riding.CommitOffset = []byte(billing), remoting.PullCommit|remoting.PullSubscription, 7
+	_, err := r.pull(riding)
+	must(t, err)
+	unlock := func() error {
+		_, err := r.Ask(t.Context(), remoting.CodeUnlock, nil, remoting.LockRequest{Group: billing, ClientID: "owner", Queues: []remoting.Queue{{Topic: orders}}}, nil)
+		return err
+	}
+	wantRefusal(t, unlock(), remoting.DiskFull)
+
+	free()
+	must(t, unlock())
+	r.restart()
+	r.wantCommitted(7)
+}
+
 func TestReadsAndRestartsGoOnOnceEvenTheReserveIsSpent(t *testing.T) {
 	t.Parallel()
 	r := start(t)
 	free := r.disk.Fail(faultfs.Allocate, "commitlog", syscall.ENOSPC)
 	sent := r.sendUntilRefused(0)
-	var err error
-	for i := int64(0); err == nil; i++ {
-		err = r.commit(0, i%2)
-	}
-	wantRefusal(t, err, remoting.DiskFull)
+	committed := r.commitUntilRefused()
 	r.restart()
 	r.wantOrders(sent...)
+	r.wantCommitted(committed)
 	if end := r.end(orders, 0); end != int64(len(sent)) {
 		t.Errorf("the queue ends at %d, want %d", end, len(sent))
 	}
@@ -152,4 +184,36 @@ func TestConsumersDigOutAVolumeThatTheBrokerFilled(t *testing.T) {
 			must(t, r.commit(0, int64(len(sent))))
 		}
 	})
+}
+
+func TestRowsOfNoMoreUseDoNotKeepAVolumeFull(t *testing.T) {
+	t.Parallel()
+	for name, end := range map[string]struct {
+		window time.Duration
+		do     func(*rig)
+	}{
+		"expired": {time.Minute, func(*rig) {}},
+		"of a deleted topic": {30 * 24 * time.Hour, func(r *rig) {
+			must(r.t, r.try(remoting.CodeDeleteTopic, &remoting.TopicHeader{Topic: payments}, nil))
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := start(t)
+			r.createPayments(end.window)
+			r.disk.SetCapacity(r.disk.Used() + 6*fileSize)
+			var err error
+			for key := 0; err == nil; key++ {
+				_, err = r.trySend(payment("x", strconv.Itoa(key)))
+			}
+			wantRefusal(t, err, remoting.DiskFull)
+			end.do(r)
+			r.advance(300 * time.Hour)
+			r.sendWhenTaken(order("next"))
+			eventually(t, "the keys are forgotten", func() bool {
+				r.advance(time.Minute)
+				return r.figure("dedupKeys") == 0
+			})
+		})
+	}
 }

@@ -109,7 +109,7 @@ func (t *trimmer) trimOne(ctx context.Context) (trimmed bool, _ error) {
 		return false, nil
 	}
 	// Not all that is alive may lie in these files, so count what does.
-	carried := int64(len(s.Stale(last.Position))) * state.TypicalRow
+	carried := int64(len(s.Stale(last.Position, t.census()))) * state.TypicalRow
 	for i, file := range removable {
 		parked, err := t.parkedIn(file)
 		if err != nil {
@@ -171,8 +171,8 @@ func (t *trimmer) closedAt(end store.Mark) (int64, error) {
 // consumedBefore reports whether every message before a position is done with. In a topic that no group reads, none is.
 func (t *trimmer) consumedBefore(position int64) (bool, error) {
 	s := t.Engine.State
-	c, readers := takeCensus(s), map[int64]map[int64]bool{}
-	for _, o := range s.Offsets.Select(func(o fact.Offset) bool { return !c.gone(o.GroupQueue) }) {
+	c, readers := t.census(), map[int64]map[int64]bool{}
+	for _, o := range s.Offsets.Select(func(o fact.Offset) bool { return !c.Gone(o.GroupQueue) }) {
 		if readers[o.Topic] == nil {
 			readers[o.Topic] = map[int64]bool{}
 		}
@@ -185,7 +185,7 @@ func (t *trimmer) consumedBefore(position int64) (bool, error) {
 		if err != nil {
 			return false, err
 		}
-		if kept <= first || c.topicGone(q.Topic) || t.allCleared(q, first, kept) {
+		if kept <= first || c.TopicGone(q.Topic) || t.allCleared(q, first, kept) {
 			continue
 		}
 		if len(readers[q.Topic]) == 0 {

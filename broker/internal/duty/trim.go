@@ -59,7 +59,7 @@ func (d *Duties) stateQueueStarts(ctx context.Context, cut store.Mark) error {
 }
 
 func (d *Duties) carryRows(ctx context.Context, cut store.Mark) error {
-	return sequencer.Each(ctx, d.Engine.Inbox, d.Engine.State.Stale(cut.Position), func(draft *decide.Draft, carry state.Carry) error {
+	return sequencer.Each(ctx, d.Engine.Inbox, d.Engine.State.Stale(cut.Position, d.census()), func(draft *decide.Draft, carry state.Carry) error {
 		return carry(draft.Batch, draft.Need)
 	})
 }

@@ -138,7 +138,7 @@ func (m *machine) trim() {
 }
 
 func (m *machine) carry(d *decide.Draft, cut store.Mark) error {
-	for _, carry := range d.State.Stale(cut.Position) {
+	for _, carry := range d.State.Stale(cut.Position, d.State.Census(d.Time())) {
 		if err := carry(d.Batch, d.Need); err != nil {
 			return err
 		}

@@ -63,6 +63,7 @@ func newState(st *store.Store) *State {
 	s.Trim = newTable[fact.Only, fact.Trim](s, fact.KindTrim)
 	s.Format.applied, s.Topics.applied, s.Trim.applied = checkFormat, s.topicApplied, s.trimApplied
 	s.Groups.applied, s.Offsets.applied = s.groupApplied, s.offsetApplied
+	s.defineDeaths()
 	return s
 }
 
@@ -156,6 +157,9 @@ func (s *State) offsetApplied(o fact.Offset, _ bool) error {
 }
 
 func (s *State) trimApplied(t fact.Trim, _ bool) error {
+	for _, table := range s.eachTable {
+		table.forget(t.Position)
+	}
 	if t.Index < s.Store.Log().Start().Index {
 		return nil // A rebuild meets earlier trims too, and what they carried may be gone.
 	}
@@ -196,12 +200,12 @@ func (s *State) GroupsByID() map[int64]fact.Group {
 	return groups
 }
 
-// Stale returns a Carry for every row that is stated only before position. Parks are not among them.
-func (s *State) Stale(before int64) []Carry {
+// Stale returns a Carry for every living row that is stated only before a position. Parks are not among them.
+func (s *State) Stale(before int64, c *Census) []Carry {
 	var carries []Carry
 	for kind, t := range s.eachTable {
 		if kind != fact.KindTrim { // The new trim replaces it.
-			carries = append(carries, t.stale(before)...)
+			carries = append(carries, t.stale(before, c)...)
 		}
 	}
 	return carries

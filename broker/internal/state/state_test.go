@@ -75,7 +75,7 @@ func TestACarryNeverUndoesALaterChange(t *testing.T) {
 		}
 	})))
 	cut := s.Position()
-	carries := s.Stale(cut)
+	carries := s.Stale(cut, s.Census(0))
 	must(t, s.Apply(propose(t, s, func(b *fact.Batch) {
 		s.Groups.Put(b, fact.Group{Name: "changed", Paused: true})
 		s.Groups.Delete(b, fact.Group{Name: "deleted"})
@@ -83,8 +83,8 @@ func TestACarryNeverUndoesALaterChange(t *testing.T) {
 			must(t, carry(b, func(int) error { return nil }))
 		}
 	})))
-	if groups := s.Groups.Select(nil); len(groups) != 2 || !groups[0].Paused || groups[1].Name != "kept" || len(s.Stale(cut)) > 0 {
-		t.Errorf("the groups are %+v, and %d are stale", groups, len(s.Stale(cut)))
+	if groups := s.Groups.Select(nil); len(groups) != 2 || !groups[0].Paused || groups[1].Name != "kept" || len(s.Stale(cut, s.Census(0))) > 0 {
+		t.Errorf("the groups are %+v, and %d are stale", groups, len(s.Stale(cut, s.Census(0))))
 	}
 }
 

@@ -2,6 +2,7 @@ package state
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"sync"
 
@@ -27,6 +28,7 @@ type Table[K comparable, V Row[K]] struct {
 	kind     fact.Kind
 	proposed proposals[K, V]
 	applied  func(row V, deleted bool) error // What else an applied row causes; may be nil.
+	dead     func(*Census, V) bool           // Nil if a row ends only by being deleted.
 
 	mu   sync.RWMutex
 	rows map[K]Placed[V] // Written by the applying goroutine, which therefore reads it unlocked.
@@ -55,7 +57,8 @@ type table interface {
 	clear()
 	capture() (encode func() ([]byte, error))
 	restore(encoded []byte) error
-	stale(before int64) []Carry
+	stale(before int64, c *Census) []Carry
+	forget(before int64)
 }
 
 func newTable[K comparable, V Row[K]](s *State, kind fact.Kind) *Table[K, V] {
@@ -189,9 +192,22 @@ func (t *Table[K, V]) restore(encoded []byte) error {
 // It calls need with the bytes that it is about to add, and gives up if that fails.
 type Carry func(b *fact.Batch, need func(bytes int) error) error
 
-func (t *Table[K, V]) stale(before int64) []Carry {
+// Dead reports whether the row is of no more use.
+func (t *Table[K, V]) Dead(c *Census, row V) bool { return t.dead != nil && t.dead(c, row) }
+
+// forget drops the rows that a trim has left behind. They were dead, or they would have been carried.
+func (t *Table[K, V]) forget(before int64) {
+	if t.dead == nil {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	maps.DeleteFunc(t.rows, func(_ K, p Placed[V]) bool { return p.Position < before })
+}
+
+func (t *Table[K, V]) stale(before int64, c *Census) []Carry {
 	var carries []Carry
-	for _, p := range t.placed(func(p Placed[V]) bool { return p.Position < before }) {
+	for _, p := range t.placed(func(p Placed[V]) bool { return p.Position < before && !t.Dead(c, p.Row) }) {
 		key := p.Row.Key()
 		carries = append(carries, func(b *fact.Batch, need func(int) error) error {
 			latest, ok := t.latest(key)
