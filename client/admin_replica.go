@@ -170,24 +170,33 @@ func (a *Admin) MoveLeader(ctx context.Context, broker, to string) (string, erro
 	if err == nil && to != "" {
 		err = before.checkMember(to)
 	}
+	move := remoting.ReplicaChange{Action: remoting.MoveLeader, Name: to}
 	if err == nil {
-		err = a.changeReplicas(ctx, broker, remoting.ReplicaChange{Action: remoting.MoveLeader, Name: to})
+		err = a.changeReplicas(ctx, broker, move)
 	}
 	if err != nil {
 		return "", err
 	}
-	return a.awaitLeader(ctx, broker, func(leader string) bool { return leader == to || to == "" && leader != before.Leader })
+	return a.awaitLeader(ctx, broker, func(ctx context.Context, leader string) bool {
+		if to == "" {
+			return leader != before.Leader
+		}
+		if leader != to { // Another replica may have won the election. Asking twice does no harm.
+			_ = a.changeReplicas(ctx, broker, move)
+		}
+		return leader == to
+	})
 }
 
 // awaitLeader waits until the NameServers route to a leader that is wanted.
-func (a *Admin) awaitLeader(ctx context.Context, broker string, wanted func(leader string) bool) (leader string, _ error) {
+func (a *Admin) awaitLeader(ctx context.Context, broker string, wanted func(ctx context.Context, leader string) bool) (leader string, _ error) {
 	err := a.await(ctx, func(ctx context.Context) error {
 		registered, err := a.addressesOf(ctx, broker)
 		if err != nil || registered.Leader == "" {
 			return cmp.Or(err, fmt.Errorf("%s has no leader yet", broker))
 		}
 		view, err := a.viewFrom(ctx, registered.Leader)
-		if err != nil || view.self.Role != remoting.RoleLeader || !wanted(view.Self) {
+		if err != nil || view.self.Role != remoting.RoleLeader || !wanted(ctx, view.Self) {
 			return cmp.Or(err, fmt.Errorf("the route of %s still leads to %s", broker, view.Self))
 		}
 		leader = view.Self
@@ -287,7 +296,7 @@ func (a *Admin) ForceReplica(ctx context.Context, force Force) (ReplicaSet, erro
 		return set, nil
 	}
 	if err = ask(false); err == nil {
-		_, err = a.awaitLeader(ctx, force.Broker, func(leader string) bool { return leader == force.Replica })
+		_, err = a.awaitLeader(ctx, force.Broker, func(_ context.Context, leader string) bool { return leader == force.Replica })
 	}
 	return set, err
 }

@@ -149,6 +149,11 @@ func (r *Replica) tickLeader() {
 	if r.ticks%ElectionTicks == 0 {
 		r.recent = [2]uint64{r.log.End().Index, r.recent[0]}
 	}
+	if r.handover != nil && r.handover.begun {
+		// Raft cues a successor only once, and that one may miss it or have a change of members still to apply.
+		r.raft.TransferLeader(r.id) // This calls the transfer off, so that it can begin again.
+		r.handover.begun = false
+	}
 	if r.handover != nil && r.ticks > r.handover.deadline {
 		r.handover = nil
 	}
@@ -187,6 +192,9 @@ type handover struct {
 func (r *Replica) HandOver(name string) error {
 	if r.role != raft.StateLeader {
 		return ErrStalePlace
+	}
+	if r.handover != nil && name != "" && r.handover.to != idOf(name) {
+		return refusal("the leadership is being handed to another replica; try again in a moment")
 	}
 	if name == r.cfg.Self || r.handover != nil {
 		return nil

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"testing"
 
+	pb "go.etcd.io/raft/v3/raftpb"
+
 	"github.com/perigeemq/perigeemq/broker/internal/replica"
 )
 
@@ -179,5 +181,28 @@ func TestAVoteThatFailsIsTriedAgainSoon(t *testing.T) {
 	}
 	if mean := waited / kills; mean > election*2/5 {
 		t.Errorf("the next vote was won after %d steps on average, and an election timeout is %d", mean, election)
+	}
+}
+
+func TestAHandOverOutlastsASuccessorThatMissesItsCue(t *testing.T) {
+	w := started(t, threeAsync)
+	leader, followers := w.roles()
+	w.run(election) // Answers to appends would bring more cues.
+	missed := 0
+	w.network.loses = func(m *replica.Message) bool {
+		if m.Raft.GetType() != pb.MsgTimeoutNow || missed == 2 {
+			return false
+		}
+		missed++
+		return true
+	}
+	w.must(leader.node.Replica.HandOver(followers[0].name))
+	if err := leader.node.Replica.HandOver(followers[1].name); err == nil {
+		t.Error("a second hand-over, to another replica, was accepted")
+	}
+	leader.conclude(leader.runNode())
+	w.run(election)
+	if now := w.leader(); now != followers[0] || missed != 2 {
+		t.Errorf("%s leads after %d missed cues, want %s after 2", now.name, missed, followers[0].name)
 	}
 }
