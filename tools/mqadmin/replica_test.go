@@ -122,8 +122,9 @@ func TestAGroupThatLostItsMajorityIsForcedAndGrowsAgain(t *testing.T) {
 	group[1].stop()
 	group[0].stop()
 	r.await("replica ls", "^broker-a n2 follower .* no leader$", "^broker-a n0 .* unreachable$", "^broker-a n1 .* unreachable$")
-	if res := r.try("send orders refused --timeout 300ms"); res.code == exitOK {
-		t.Fatalf("without a majority: %v", res)
+	late := r.try("send orders late --timeout 300ms")
+	if late.code != exitUnknown {
+		late.exits(exitRetriable)
 	}
 	r.try("replica force broker-a n0 --force").exits(exitRetriable, "does not answer")
 	r.await("replica force broker-a n2 --dry-run", `lose whatever n0 and n1 acknowledged after entry \d+`)
@@ -138,7 +139,11 @@ func TestAGroupThatLostItsMajorityIsForcedAndGrowsAgain(t *testing.T) {
 	r.run("replica add broker-a n0 %s --no-wait", group[0].peer)
 	r.awaitInSync("n0", "n2")
 	r.run("replica move-leader broker-a n0")
-	r.run("read orders --raw").lists("a", "b", "c")
+	read := r.run("read orders --raw")
+	if late.code == exitUnknown { // n2 may still have held it when it came to lead.
+		read.stdout = strings.Replace(read.stdout, "late\n", "", 1)
+	}
+	read.lists("a", "b", "c")
 }
 
 func TestOfTwoSurvivorsOneIsForcedOnceTheOtherIsStopped(t *testing.T) {

@@ -3,6 +3,7 @@ package simulation
 import (
 	"context"
 	"fmt"
+	"math"
 	"strings"
 
 	"github.com/perigeemq/perigeemq/broker/internal/decide"
@@ -17,7 +18,8 @@ const maxHalves = 4
 var (
 	policy = &decide.Policy{MaxParkedBytes: 1 << 20, TransactionTimeout: 1e9}
 	// counter is a row that only grows, so a read that finds less than was acknowledged is stale.
-	counter = fact.GroupQueue{Group: 1}
+	// Its ids lie ahead of the log, so no trim takes its group or topic for deleted.
+	counter = fact.GroupQueue{Group: math.MaxInt64, Queue: fact.Queue{Topic: math.MaxInt64}}
 )
 
 // A request is answered once, unless its machine dies first.
