@@ -40,7 +40,7 @@ func (f *Front) serveLocally(conn *server.Conn, r *server.Request) bool {
 
 func (f *Front) runtimeInfo() remoting.RuntimeInfo {
 	s, regime := f.engine.State, f.regime.Load()
-	parked := s.Parks.Totals()
+	parked := s.Parked()
 	var figures leader.Figures
 	if regime.service != nil {
 		figures = regime.service.Figures()

@@ -55,6 +55,9 @@ func Open(st *store.Store, dir string, log zerolog.Logger) (*State, error) {
 func (s *State) openParks(path string, version park.Version) error {
 	parks, err := park.Open(path, version)
 	s.Parks = &Parks{Table: parks, proposed: proposals[int64, fact.Park]{}}
+	if err == nil {
+		s.show()
+	}
 	return err
 }
 
@@ -140,6 +143,7 @@ func (s *State) Restart(at store.Mark) error {
 		t.clear()
 	}
 	s.moveTo(at)
+	defer s.show()
 	return errors.Join(s.Store.Restart(at), s.Parks.Clear())
 }
 

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/perigeemq/perigeemq/broker/internal/fact"
+	"github.com/perigeemq/perigeemq/broker/internal/park"
 	"github.com/perigeemq/perigeemq/store"
 )
 
@@ -44,6 +45,9 @@ type State struct {
 	time     atomic.Int64 // Of the last applied batch.
 	touched  []store.QueueID
 	stalled  int64 // The position of the fact at which Apply found the disk full, or 0.
+
+	showing sync.Mutex  // Makes a delivered message leave the count and enter its queue at once.
+	parked  park.Totals // Guarded by showing.
 
 	saving   sync.Mutex // Keeps Restart and a checkpoint's writing apart.
 	restarts int        // Guarded by saving.
@@ -96,11 +100,25 @@ func (s *State) Apply(e store.Entry) error {
 	if decided, ok := fact.Time(e); ok {
 		s.time.Store(decided)
 	}
-	s.Store.Publish()
+	s.show()
 	s.moveTo(store.Mark{Position: e.Position + store.EntryHeaderSize + int64(len(e.Data)), Index: e.Index, Term: e.Term})
 	s.Arrivals.announce(s.touched)
 	s.touched = s.touched[:0]
 	return nil
+}
+
+func (s *State) show() {
+	s.showing.Lock()
+	defer s.showing.Unlock()
+	s.Store.Publish()
+	s.parked = s.Parks.Totals()
+}
+
+// Parked counts the parks as of the last entry that readers of the queues can see.
+func (s *State) Parked() park.Totals {
+	s.showing.Lock()
+	defer s.showing.Unlock()
+	return s.parked
 }
 
 // Stalled reports whether an entry is only partly applied, so that no checkpoint may begin.

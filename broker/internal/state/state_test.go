@@ -88,6 +88,24 @@ func TestACarryNeverUndoesALaterChange(t *testing.T) {
 	}
 }
 
+func TestParksAreCountedByWholeEntries(t *testing.T) {
+	s := openState(t, t.TempDir())
+	must(t, s.Apply(propose(t, s, func(b *fact.Batch) { s.Parks.Put(b, fact.Park{ID: 1, Position: 1, Waiting: fact.ForTime}) })))
+	s.Groups.applied = func(fact.Group, bool) error {
+		if timers := s.Parked().Count[fact.ForTime]; timers != 1 {
+			t.Errorf("%d timers are counted in mid-entry, want 1", timers)
+		}
+		return nil
+	}
+	must(t, s.Apply(propose(t, s, func(b *fact.Batch) {
+		s.Parks.Release(b, 1, fact.Delivered)
+		s.Groups.Put(b, fact.Group{Name: "after the release"})
+	})))
+	if timers := s.Parked().Count[fact.ForTime]; timers != 0 {
+		t.Errorf("%d timers are counted after the entry, want 0", timers)
+	}
+}
+
 func TestWhatALaterReleaseWroteStopsApply(t *testing.T) {
 	for name, write := range map[string]func(*fact.Batch){
 		"a level":        func(b *fact.Batch) { fact.AddRow(b, fact.KindFormat, fact.Format{Level: fact.Level + 1}, false) },
