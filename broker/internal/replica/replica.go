@@ -78,6 +78,7 @@ type Replica struct {
 	raft *raft.RawNode
 
 	saved   saved
+	durable saved // What the disk has of it.
 	storage storage
 	commit  uint64
 	stable  store.Mark // How much of the log counts for Raft.
@@ -90,17 +91,18 @@ type Replica struct {
 	unsynced []receipt // What is said once those writes are.
 	proposed *proposal // Between Propose and the next Advance.
 
-	ticks       int
-	silence     int // Ticks since the leader was heard.
-	gossip      gossip
-	unfit       string
-	admittedIn  uint64               // While in doubt: the last term whose leader knew of this life.
-	warned      int                  // The tick of the last complaint about a stranger.
-	following   map[uint64]*follower // While leading.
-	handover    *handover
-	changeIndex uint64    // Of the last change of members that this leader proposed.
-	recent      [2]uint64 // The last index one and two election periods ago.
-	reads       struct{ asked, confirmed uint64 }
+	ticks           int
+	silence         int // Ticks since the leader was heard.
+	gossip          gossip
+	unfit           string
+	admittedIn      uint64               // While in doubt: the last term whose leader knew of this life.
+	warned          int                  // The tick of the last complaint about a stranger.
+	nextFullWarning int                  // The first tick at which a full disk may be mentioned again.
+	following       map[uint64]*follower // While leading.
+	handover        *handover
+	changeIndex     uint64    // Of the last change of members that this leader proposed.
+	recent          [2]uint64 // The last index one and two election periods ago.
+	reads           struct{ asked, confirmed uint64 }
 }
 
 // Open loads the replica's saved state, or starts a new one in doubt.
@@ -188,13 +190,13 @@ func (r *Replica) Tick() error {
 // Step takes in a peer's message.
 func (r *Replica) Step(m *Message) error {
 	if m.Status != nil {
-		return r.hear(m.Status)
+		return r.outlast(r.hear(m.Status))
 	}
 	if m.Group == 0 || m.Group != r.saved.Members.Group || m.Raft.GetTo() != r.id || !r.admits(m) {
 		return nil
 	}
 	if fromLeader(m.Raft) {
-		return r.stepLeaders(m.Raft)
+		return r.outlast(r.stepLeaders(m.Raft))
 	}
 	r.step(m.Raft)
 	return nil
@@ -266,12 +268,12 @@ func (r *Replica) Advance() error {
 			break
 		}
 		if err := r.handleReady(); err != nil {
-			return err
+			return r.outlast(err)
 		}
 	}
 	r.incoming = 0
 	r.storage.evict(r.needed())
-	return r.leaveDoubt()
+	return r.outlast(r.leaveDoubt())
 }
 
 func (r *Replica) handleReady() error {
@@ -345,13 +347,13 @@ func (r *Replica) Apply() error {
 		return err
 	}
 	for _, e := range entries {
+		if e.Kind == uint8(pb.EntryConfChange) { // First, or a change that cannot be saved would be passed over.
+			if err := r.adoptNext(e.Data); err != nil {
+				return r.outlast(err)
+			}
+		}
 		if err := r.cfg.Machine.Apply(e); err != nil {
 			return err
-		}
-		if e.Kind == uint8(pb.EntryConfChange) {
-			if err := r.adoptNext(e.Data); err != nil {
-				return err
-			}
 		}
 	}
 	return nil

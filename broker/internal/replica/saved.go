@@ -30,9 +30,26 @@ func (r *Replica) save() error {
 		err = r.cfg.Store.SaveReplica(data)
 	}
 	if err != nil {
+		r.saved = r.durable
 		return fmt.Errorf("save the replica's term and vote: %w", err)
 	}
+	r.durable = r.saved
 	return nil
+}
+
+// outlast passes on any error but a full disk. For that it does what a crash and a restart would: it forgets all
+// that it could not write, none of which it has told anybody. Its peers repeat themselves until there is room.
+func (r *Replica) outlast(err error) error {
+	if !errors.Is(err, store.ErrDiskFull) || errors.Is(err, store.ErrFailed) {
+		return err
+	}
+	if r.ticks >= r.nextFullWarning {
+		r.nextFullWarning = r.ticks + 60*ElectionTicks
+		r.cfg.Logger.Warn().Err(err).Msg("this replica falls behind until its disk has room: free some space")
+	}
+	r.storage.truncate(0)
+	r.commit, r.incoming, r.proposed, r.admittedIn = r.cfg.Machine.Applied().Index, 0, nil, 0
+	return r.startRaft()
 }
 
 func (r *Replica) load() error {

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/bytedance/gopkg/lang/mcache"
@@ -252,5 +253,8 @@ func (r *Replica) restore(snap *pb.Snapshot) error {
 	r.configure()
 	r.storage.truncate(0)
 	r.lowerStable(store.Mark{})
-	return r.cfg.Machine.Restart(at)
+	if err := r.cfg.Machine.Restart(at); err != nil {
+		return fmt.Errorf("%w: %w", store.ErrFailed, err) // Even for a full disk: the state is gone by now.
+	}
+	return nil
 }

@@ -2,11 +2,13 @@ package simulation
 
 import (
 	"slices"
+	"syscall"
 	"testing"
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
 	"github.com/perigeemq/perigeemq/broker/internal/replica"
+	"github.com/perigeemq/perigeemq/store/vfs/faultfs"
 )
 
 func (w *world) change(request func(*replica.Replica) error) {
@@ -205,4 +207,21 @@ func TestAHandOverOutlastsASuccessorThatMissesItsCue(t *testing.T) {
 	if now := w.leader(); now != followers[0] || missed != 2 {
 		t.Errorf("%s leads after %d missed cues, want %s after 2", now.name, missed, followers[0].name)
 	}
+}
+
+func TestAReplicaThatCannotSaveItsVoteWaitsForRoom(t *testing.T) {
+	w := started(t, setup{founders: 5})
+	leader, followers := w.roles()
+	full, term := followers[0], followers[0].node.Replica.Term()
+	free := full.fs.Fail(faultfs.Create, "replica.new", syscall.ENOSPC)
+	w.change(followers[1].removal)
+	leader.kill(forever)
+	w.run(6 * election)
+	if now := full.node.Replica.Term(); now != term || len(w.leaders()) > 0 {
+		t.Errorf("without room it went from term %d to %d, and %d replicas lead", term, now, len(w.leaders()))
+	}
+
+	free()
+	w.leader().commit(5) // That takes its vote.
+	w.settle()
 }
