@@ -36,6 +36,7 @@ func (r *Replica) doubt(cause string) {
 func (r *Replica) relapse() error {
 	r.doubt("its log lacks entries that it had acknowledged")
 	r.saved.Amnesia = true
+	r.fallback = r.saved // Even if it cannot be saved, this must not be forgotten.
 	return r.save()
 }
 

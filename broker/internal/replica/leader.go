@@ -14,8 +14,9 @@ import (
 
 // A follower is what a leader knows of one other member in this term.
 type follower struct {
-	life  uint64 // The life that Raft's progress is about.
-	heard int    // The tick of its last answer.
+	life     uint64 // The life that Raft's progress is about.
+	heard    int    // The tick of its last answer.
+	declined int    // The tick at which a hand-over to it last ran out, or 0.
 }
 
 // Leading reports whether this replica leads and has applied every entry of earlier terms.
@@ -149,13 +150,8 @@ func (r *Replica) tickLeader() {
 	if r.ticks%ElectionTicks == 0 {
 		r.recent = [2]uint64{r.log.End().Index, r.recent[0]}
 	}
-	if r.handover != nil && r.handover.begun {
-		// Raft cues a successor only once, and that one may miss it or have a change of members still to apply.
-		r.raft.TransferLeader(r.id) // This calls the transfer off, so that it can begin again.
-		r.handover.begun = false
-	}
-	if r.handover != nil && r.ticks > r.handover.deadline {
-		r.handover = nil
+	if r.handover != nil {
+		r.tickHandover()
 	}
 	if r.unfit != "" {
 		_ = r.HandOver("") // With nobody better, a damaged leader goes on: it serves nothing wrong.
@@ -215,6 +211,19 @@ func (r *Replica) beginHandover(to uint64) {
 	r.handover = &handover{to: to, deadline: r.ticks + 3*ElectionTicks}
 }
 
+func (r *Replica) tickHandover() {
+	switch h := r.handover; {
+	case r.ticks > h.deadline:
+		if f := r.following[h.to]; f != nil {
+			f.declined = r.ticks
+		}
+		r.handover = nil
+	case h.begun && r.match(h.to) == r.log.End().Index && r.raft.BasicStatus().RaftState == raft.StateLeader:
+		// Raft cues a successor only once, and that one may miss it or have a change of members still to apply.
+		r.send(&pb.Message{Type: pb.MsgTimeoutNow.Enum(), From: new(r.id), To: new(h.to), Term: new(r.saved.Term)})
+	}
+}
+
 func (r *Replica) checkSuccessor(name string) error {
 	member, ok := r.saved.Members.Find(name)
 	switch id := idOf(name); {
@@ -237,7 +246,8 @@ func (r *Replica) successor() (name string, ok bool) {
 	}
 	return slices.MaxFunc(fit, func(a, b Member) int {
 		i, j := idOf(a.Name), idOf(b.Name)
-		return cmp.Or(cmp.Compare(r.match(i), r.match(j)), cmp.Compare(r.following[i].heard, r.following[j].heard))
+		f, g := r.following[i], r.following[j]
+		return cmp.Or(cmp.Compare(g.declined, f.declined), cmp.Compare(r.match(i), r.match(j)), cmp.Compare(f.heard, g.heard))
 	}).Name, true
 }
 

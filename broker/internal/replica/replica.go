@@ -77,14 +77,14 @@ type Replica struct {
 	log  *store.Log
 	raft *raft.RawNode
 
-	saved   saved
-	durable saved // What the disk has of it.
-	storage storage
-	commit  uint64
-	stable  store.Mark // How much of the log counts for Raft.
-	settled uint64     // The last index that Raft has handed over as committed and stable, and has no more use for.
-	role    raft.StateType
-	leader  uint64
+	saved    saved
+	fallback saved // What holds again if a save fails.
+	storage  storage
+	commit   uint64
+	stable   store.Mark // How much of the log counts for Raft.
+	settled  uint64     // The last index that Raft has handed over as committed and stable, and has no more use for.
+	role     raft.StateType
+	leader   uint64
 
 	incoming int       // Bytes of the leader's entries that the next Advance may write.
 	appends  uint64    // Counts the writes that must be synced.

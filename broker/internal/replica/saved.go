@@ -30,15 +30,15 @@ func (r *Replica) save() error {
 		err = r.cfg.Store.SaveReplica(data)
 	}
 	if err != nil {
-		r.saved = r.durable
+		r.saved = r.fallback
 		return fmt.Errorf("save the replica's term and vote: %w", err)
 	}
-	r.durable = r.saved
+	r.fallback = r.saved
 	return nil
 }
 
 // outlast passes on any error but a full disk. For that it does what a crash and a restart would: it forgets all
-// that it could not write, none of which it has told anybody. Its peers repeat themselves until there is room.
+// that it could not write, none of which it has vouched for. Its peers repeat themselves until there is room.
 func (r *Replica) outlast(err error) error {
 	if !errors.Is(err, store.ErrDiskFull) || errors.Is(err, store.ErrFailed) {
 		return err

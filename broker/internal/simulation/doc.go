@@ -2,5 +2,5 @@
 // sequencers, with a simulated clock, network and power supply. All chance comes from one seed, Raft's own
 // included, so a failure repeats exactly:
 //
-//	go test ./broker/internal/simulation -run TestAGroupKeeps -seed 17 -trace
+//	go test ./broker/internal/simulation -run TestAGroupKeeps -seed 17 -narrate
 package simulation

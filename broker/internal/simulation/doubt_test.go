@@ -131,6 +131,28 @@ func TestAFollowerThatWasPutBackFromAnOldCopyCatchesUp(t *testing.T) {
 	w.settle()
 }
 
+func TestAFollowerPutBackOnAFullDiskStaysInDoubt(t *testing.T) {
+	w := started(t, threeSync)
+	leader, followers := w.roles()
+	m, old := followers[0], t.TempDir()
+	w.must(os.CopyFS(old, os.DirFS(m.dir)))
+	w.network.isolate(followers[1])
+	leader.commit(5)
+
+	w.must(m.node.Release())
+	m.dir, m.fs = old, faultfs.New()
+	m.open()
+	free := m.refuseVotes()
+	w.run(election / 2)
+	leader.kill(forever)
+	w.network.forget()
+	clear(w.network.cut)
+	if free(); !w.leaderless(10 * election) {
+		t.Error("the two that lack the messages elected a leader")
+	}
+	w.settle()
+}
+
 func TestALearnerThatOutlivedEntriesWhichTheVotersLostStops(t *testing.T) {
 	w := started(t, setup{founders: 1, spares: 1})
 	voter, learner := w.machines[0], w.machines[1]

@@ -2,13 +2,11 @@ package simulation
 
 import (
 	"slices"
-	"syscall"
 	"testing"
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
 	"github.com/perigeemq/perigeemq/broker/internal/replica"
-	"github.com/perigeemq/perigeemq/store/vfs/faultfs"
 )
 
 func (w *world) change(request func(*replica.Replica) error) {
@@ -213,7 +211,7 @@ func TestAReplicaThatCannotSaveItsVoteWaitsForRoom(t *testing.T) {
 	w := started(t, setup{founders: 5})
 	leader, followers := w.roles()
 	full, term := followers[0], followers[0].node.Replica.Term()
-	free := full.fs.Fail(faultfs.Create, "replica.new", syscall.ENOSPC)
+	free := full.refuseVotes()
 	w.change(followers[1].removal)
 	leader.kill(forever)
 	w.run(6 * election)
@@ -224,4 +222,27 @@ func TestAReplicaThatCannotSaveItsVoteWaitsForRoom(t *testing.T) {
 	free()
 	w.leader().commit(5) // That takes its vote.
 	w.settle()
+}
+
+func TestASuccessorThatFailedToTakeOverIsAskedLast(t *testing.T) {
+	for full := range 3 {
+		w := started(t, setup{founders: 5})
+		leader, followers := w.roles()
+		w.run(election)
+		followers[full].refuseVotes()
+		w.loseUnflushed(followers[3]) // Only a new term takes it back.
+		if w.run(10 * election); leader.node.Replica.Leading() || followers[3].inDoubt() {
+			t.Errorf("the leadership did not move while %s had no room", followers[full].name)
+		}
+	}
+}
+
+func TestALeaderThatIsCutOffInAHandOverStepsDownInTime(t *testing.T) {
+	w := started(t, threeAsync)
+	leader, followers := w.roles()
+	w.must(leader.node.Replica.HandOver(followers[0].name))
+	w.network.isolate(leader)
+	if w.run(5 * election / 2); leader.node.Replica.Leading() {
+		t.Error("it still leads")
+	}
 }

@@ -5,8 +5,10 @@ import (
 	"io/fs"
 	"path/filepath"
 	"slices"
+	"syscall"
 
 	"github.com/perigeemq/perigeemq/broker/internal/replica"
+	"github.com/perigeemq/perigeemq/store/vfs/faultfs"
 )
 
 // A fault befalls a machine, or the whole group.
@@ -69,6 +71,11 @@ func (m *machine) fillDisk() {
 		m.full = true
 		m.fs.SetCapacity(m.fs.Used())
 	}
+}
+
+// refuseVotes is a full disk on which even the reserve is spent.
+func (m *machine) refuseVotes() (free func()) {
+	return m.fs.Fail(faultfs.Create, "replica.new", syscall.ENOSPC)
 }
 
 func (m *machine) freeDisk() {

@@ -87,7 +87,7 @@ func (m *machine) open() {
 		seeds = append(seeds, m.member())
 	}
 	logger := zerolog.Nop()
-	if *trace {
+	if *narrate {
 		logger = zerolog.New(os.Stdout).With().Str("on", m.name).Logger()
 	}
 	var err error

@@ -12,7 +12,7 @@ var onlySeed = flag.Uint64("seed", 0, "run this seed alone")
 func endure(t *testing.T, seed uint64) *world {
 	sizes := []int{3, 5, 3, 1}
 	s := setup{founders: sizes[seed/2%4], spares: 2, syncFlush: seed%2 == 0}
-	t.Logf("%v; to repeat it: go test ./broker/internal/simulation -run TestAGroupKeeps -seed %d -trace", s, seed)
+	t.Logf("%v; to repeat it: go test ./broker/internal/simulation -run TestAGroupKeeps -seed %d -narrate", s, seed)
 	w := newWorld(t, seed, s)
 	w.settle()
 	calm := pick(w, []int{election / 4, election / 2, election, 2 * election})

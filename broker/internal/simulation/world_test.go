@@ -14,7 +14,7 @@ import (
 	"github.com/perigeemq/perigeemq/broker/internal/replica"
 )
 
-var trace = flag.Bool("trace", false, "print every fault and every replica's log lines")
+var narrate = flag.Bool("narrate", false, "print every fault and every replica's log lines")
 
 // Time passes in steps.
 const (
@@ -78,7 +78,7 @@ func started(t *testing.T, s setup) *world {
 func (w *world) note(format string, args ...any) {
 	line := fmt.Sprintf("%5d ", w.now) + fmt.Sprintf(format, args...)
 	_, _ = w.story.Write([]byte(line))
-	if *trace {
+	if *narrate {
 		fmt.Println(line)
 	}
 }
