@@ -22,3 +22,15 @@ func (l raftLogger) Fatal(v ...any)                   { l.Panic(v...) }
 func (l raftLogger) Fatalf(format string, v ...any)   { l.Panicf(format, v...) }
 func (l raftLogger) Panic(v ...any)                   { l.Panicf("%s", fmt.Sprint(v...)) }
 func (raftLogger) Panicf(format string, v ...any)     { panic(fmt.Sprintf("raft: "+format, v...)) }
+
+// A throttle keeps a complaint from filling the log. It counts ticks, as a Replica has no clock for zerolog's samplers.
+type throttle struct{ next int }
+
+// allows reports whether the complaint may be made now, and if so holds it back for the next quiet ticks.
+func (t *throttle) allows(now, quiet int) bool {
+	if now < t.next {
+		return false
+	}
+	t.next = now + quiet + 1
+	return true
+}

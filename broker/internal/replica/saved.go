@@ -43,8 +43,7 @@ func (r *Replica) outlast(err error) error {
 	if !errors.Is(err, store.ErrDiskFull) || errors.Is(err, store.ErrFailed) {
 		return err
 	}
-	if r.ticks >= r.nextFullWarning {
-		r.nextFullWarning = r.ticks + 60*ElectionTicks
+	if r.complaints.fullDisk.allows(r.ticks, 60*ElectionTicks) {
 		r.cfg.Logger.Warn().Err(err).Msg("this replica falls behind until its disk has room: free some space")
 	}
 	r.storage.truncate(0)

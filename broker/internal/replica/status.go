@@ -102,8 +102,7 @@ func (r *Replica) hear(s *Status) error {
 			return r.join(s.Members)
 		}
 		if own.Group != 0 {
-			if r.ticks-r.warned > 100*ElectionTicks || r.warned == 0 {
-				r.warned = max(r.ticks, 1)
+			if r.complaints.stranger.allows(r.ticks, 100*ElectionTicks) {
 				r.cfg.Logger.Error().Str("replica", s.Name).Msg("a replica holds the log of another group; empty the store of the one that is stale, then add it again")
 			}
 			return nil
