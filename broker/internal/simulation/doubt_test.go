@@ -41,6 +41,17 @@ func (w *world) stopFlushing(some ...*machine) {
 	}
 }
 
+// copyStore returns a function that restarts the machine on its store as it is now.
+func (m *machine) copyStore() (putBack func()) {
+	old := m.TempDir()
+	m.must(os.CopyFS(old, os.DirFS(m.dir)))
+	return func() {
+		m.must(m.node.Release())
+		m.dir, m.fs = old, faultfs.New()
+		m.open()
+	}
+}
+
 func (w *world) leaderless(steps int) bool {
 	for range steps {
 		if w.step(); len(w.leaders()) > 0 {
@@ -119,14 +130,12 @@ func TestOneReplicaThatKeptItsPowerSavesEverything(t *testing.T) {
 func TestAFollowerThatWasPutBackFromAnOldCopyCatchesUp(t *testing.T) {
 	w := started(t, threeSync)
 	leader, followers := w.roles()
-	m, old := followers[0], t.TempDir()
-	w.must(os.CopyFS(old, os.DirFS(m.dir)))
+	m := followers[0]
+	putBack := m.copyStore()
 	leader.commit(5)
 	w.settle()
 
-	w.must(m.node.Release())
-	m.dir, m.fs = old, faultfs.New()
-	m.open()
+	putBack()
 	w.until("it doubts itself", m.inDoubt)
 	w.settle()
 }
@@ -134,19 +143,17 @@ func TestAFollowerThatWasPutBackFromAnOldCopyCatchesUp(t *testing.T) {
 func TestAFollowerPutBackOnAFullDiskStaysInDoubt(t *testing.T) {
 	w := started(t, threeSync)
 	leader, followers := w.roles()
-	m, old := followers[0], t.TempDir()
-	w.must(os.CopyFS(old, os.DirFS(m.dir)))
+	m := followers[0]
+	putBack := m.copyStore()
 	w.network.isolate(followers[1])
 	leader.commit(5)
 
-	w.must(m.node.Release())
-	m.dir, m.fs = old, faultfs.New()
-	m.open()
+	putBack()
 	free := m.refuseVotes()
 	w.run(election / 2)
+	w.heal()
 	leader.kill(forever)
 	w.network.forget()
-	clear(w.network.cut)
 	if free(); !w.leaderless(10 * election) {
 		t.Error("the two that lack the messages elected a leader")
 	}
