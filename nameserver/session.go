@@ -86,6 +86,7 @@ func (s *session) answer(request *server.Request) error {
 			return err
 		}
 		s.caller = caller
+		s.conn.Recognize()
 	}
 	if !served {
 		return s.self.unserved.Refuse(s.conn, request.Code)
@@ -130,6 +131,7 @@ func (s *session) register(request *server.Request) error {
 	if err := s.trust.checkBroker(); err != nil {
 		return err
 	}
+	s.conn.Recognize()
 	var registration remoting.Registration
 	if err := request.DecodeBody(&registration); err != nil {
 		return err

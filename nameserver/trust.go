@@ -49,6 +49,7 @@ func (s *session) prove(request *server.Request) error {
 		return t.refuse(remoting.Errorf(remoting.Denied, "%w", err))
 	}
 	t.proven = true
+	t.conn.Recognize()
 	request.ReplyBody(nil, remoting.Proof{MAC: own})
 	return nil
 }

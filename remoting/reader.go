@@ -17,10 +17,13 @@ const (
 // A Reader reads whole frames from a stream. It reads ahead, so it must be the stream's only reader.
 //
 // If the stream has a method AwaitInput() that blocks until Read would not, the Reader holds no
-// buffer while it waits between frames.
+// buffer while it waits between frames. If it has a method HoldFrame(size int) error, that is called
+// before a frame of over 64 KiB is buffered, and with 0 once its memory is given up.
 type Reader struct {
 	source io.Reader
 	waiter inputWaiter
+	holder frameHolder
+	held   bool
 	buffer *buffer.Buffer // B[start:] is read but not handed out yet.
 	start  int
 	frame  Frame
@@ -29,12 +32,16 @@ type Reader struct {
 	trusting bool
 }
 
-type inputWaiter interface{ AwaitInput() }
+type (
+	inputWaiter interface{ AwaitInput() }
+	frameHolder interface{ HoldFrame(size int) error }
+)
 
 // NewReader returns a Reader of source.
 func NewReader(source io.Reader) *Reader {
 	waiter, _ := source.(inputWaiter)
-	return &Reader{source: source, waiter: waiter}
+	holder, _ := source.(frameHolder)
+	return &Reader{source: source, waiter: waiter, holder: holder}
 }
 
 // Unread gives back the first bytes of the stream, if they were read elsewhere. It must come before Next.
@@ -50,6 +57,9 @@ func (r *Reader) Unread(head []byte) {
 // After an error the stream is unusable. With a [Malformed] or [TooLarge] one, Next also returns
 // a frame if it could read the opaque: only that frame's envelope is valid, for an answer.
 func (r *Reader) Next() (*Frame, error) {
+	if r.held {
+		r.letGo()
+	}
 	if r.buffer == nil || r.start == len(r.buffer.B) {
 		r.rest()
 	}
@@ -132,12 +142,32 @@ func (r *Reader) rest() {
 	r.buffer, r.start = buffer.Get(size), 0
 }
 
+// letGo gives up the last frame's memory. What was read beyond it is little.
+func (r *Reader) letGo() {
+	old := r.buffer
+	r.buffer = buffer.Get(busyReadSize)
+	r.buffer.B, r.start, r.held = append(r.buffer.B, old.B[r.start:]...), 0, false
+	clear(r.frame.fields[:cap(r.frame.fields)])
+	r.frame.reset()
+	old.Release()
+	_ = r.holder.HoldFrame(0) // That cannot fail.
+}
+
 // peek returns the next n bytes, reading as many more as come with them.
 func (r *Reader) peek(n int) ([]byte, error) {
+	if n > busyReadSize && r.holder != nil {
+		if err := r.holder.HoldFrame(n); err != nil {
+			return nil, err
+		}
+		r.held = true
+	}
 	for len(r.buffer.B)-r.start < n {
 		r.makeRoom(n)
-		filled := r.buffer.B
-		got, err := r.source.Read(filled[len(filled):cap(filled)])
+		filled, end := r.buffer.B, cap(r.buffer.B)
+		if r.held {
+			end = min(end, r.start+n+quietReadSize)
+		}
+		got, err := r.source.Read(filled[len(filled):end])
 		r.buffer.B = filled[:len(filled)+got]
 		if have := len(r.buffer.B) - r.start; err != nil && have < n {
 			if errors.Is(err, io.EOF) && have > 0 {

@@ -39,6 +39,8 @@ type Conn struct {
 	idle          idleWatch
 	calls         callTable
 	encoding      atomic.Uint32
+	place         *place
+	recognized    atomic.Bool
 	onStray       func(*remoting.Frame)
 
 	ctx          context.Context // Ends when answers are no longer taken.
@@ -52,9 +54,10 @@ type Conn struct {
 	answered     chan struct{} // Tells it to look again.
 }
 
-func newConn(s *Server, network string, socket net.Conn) *Conn {
+func newConn(s *Server, p *place, network string, socket net.Conn) *Conn {
 	c := &Conn{
 		server:   s,
+		place:    p,
 		network:  network,
 		socket:   socket,
 		remote:   addrPort(socket.RemoteAddr()),
@@ -165,9 +168,12 @@ func (c *Conn) serve(accepted secure.Accepted) {
 		c.Close()
 	})
 	c.guard(func() {
-		if accepted.Refusal != nil {
+		switch {
+		case accepted.Refusal != nil:
 			session = refuse(c, accepted.Refusal)
-		} else {
+		case c.place.turnedAway:
+			session = turnedAwaySession{c.server.config.MaxConnections}
+		default:
 			session = c.server.config.NewSession(c)
 		}
 		hungUp = c.read(session, accepted.Head)
@@ -204,13 +210,19 @@ func (c *Conn) guard(run func()) {
 
 // read feeds the session, and reports whether it was the client that ended the input.
 func (c *Conn) read(session Session, head []byte) (hungUp bool) {
-	reader := remoting.NewReader(c.input)
+	own := &share{input: c.input, conn: c}
+	defer own.release()
+	reader := remoting.NewReader(own)
+	if waiter, ok := c.input.(inputWaiter); ok {
+		reader = remoting.NewReader(waitingShare{own, waiter})
+	}
 	reader.Unread(head)
 	request := new(Request)
 	for c.awaitRoom() {
 		c.idle.toggle()
 		frame, err := reader.Next()
 		c.idle.toggle()
+		own.arrived()
 		switch {
 		case c.reading.Err() != nil:
 			return false

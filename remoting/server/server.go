@@ -8,6 +8,7 @@ package server
 
 import (
 	"cmp"
+	"container/list"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +25,17 @@ import (
 )
 
 const acceptPause = 50 * time.Millisecond
+
+// The defaults of a [Config].
+const (
+	maxConnections = 20_000
+	maxUnanswered  = 16_384
+	maxOutput      = 2 << 20
+	answerBudget   = 4 << 20
+	idleTimeout    = 120 * time.Second
+	writeTimeout   = 30 * time.Second
+	hangUpGrace    = 250 * time.Millisecond
+)
 
 // A Session is the application's side of one connection. Both methods run on the connection's
 // reading goroutine.
@@ -44,7 +56,8 @@ type Config struct {
 	// Failed is told of every [Responder.Fail]. It must not block.
 	Failed func(error)
 
-	// MaxConnections defaults to 20,000. Further ones are closed at once.
+	// MaxConnections defaults to 20,000, or to what the limit on open files allows. A further one takes the place of
+	// the oldest that is not [Conn.Recognize]d, or else is refused.
 	MaxConnections int
 	// MaxUnanswered is how many open requests, held pulls included, pause a connection's reading.
 	// It defaults to 16,384.
@@ -69,30 +82,36 @@ type Server struct {
 	// Sampled, since a flood of connections must not become a flood of lines.
 	refusal, tlsRefusal zerolog.Logger
 
+	intake, strangersIntake *intake
+
 	running context.Context // Ends, under mu, at Shutdown.
 	stop    context.CancelFunc
 	wg      sync.WaitGroup
 
-	mu        sync.Mutex
-	admitted  int // Also counts the sockets that have not said yet whether they speak TLS.
-	listeners []net.Listener
-	conns     map[*Conn]struct{}
+	mu         sync.Mutex
+	admitted   int // Also counts the sockets that have not said yet whether they speak TLS.
+	turnedAway int
+	strangers  list.List // Of *place, oldest first.
+	listeners  []net.Listener
+	conns      map[*Conn]struct{}
 }
 
 // New returns a server that serves nothing yet.
 func New(config Config) *Server {
-	config.MaxConnections = cmp.Or(config.MaxConnections, 20_000)
-	config.MaxUnanswered = cmp.Or(config.MaxUnanswered, 16_384)
-	config.MaxOutput = cmp.Or(config.MaxOutput, 2<<20)
-	config.AnswerBudget = cmp.Or(config.AnswerBudget, 4<<20)
-	config.IdleTimeout = cmp.Or(config.IdleTimeout, 120*time.Second)
-	config.WriteTimeout = cmp.Or(config.WriteTimeout, 30*time.Second)
-	config.HangUpGrace = cmp.Or(config.HangUpGrace, 250*time.Millisecond)
+	config.MaxConnections = cmp.Or(config.MaxConnections, affordableConnections(openFilesLimit()))
+	config.MaxUnanswered = cmp.Or(config.MaxUnanswered, maxUnanswered)
+	config.MaxOutput = cmp.Or(config.MaxOutput, maxOutput)
+	config.AnswerBudget = cmp.Or(config.AnswerBudget, answerBudget)
+	config.IdleTimeout = cmp.Or(config.IdleTimeout, idleTimeout)
+	config.WriteTimeout = cmp.Or(config.WriteTimeout, writeTimeout)
+	config.HangUpGrace = cmp.Or(config.HangUpGrace, hangUpGrace)
 	s := &Server{
 		config:     config,
 		refusal:    config.Log.Sample(&zerolog.BurstSampler{Burst: 5, Period: 10 * time.Second}),
 		tlsRefusal: config.Log.Sample(&zerolog.BurstSampler{Burst: 5, Period: time.Minute}),
 		conns:      map[*Conn]struct{}{},
+
+		intake: newIntake(intakeBytes), strangersIntake: newIntake(strangersIntakeBytes),
 	}
 	s.running, s.stop = context.WithCancel(context.Background())
 	return s
@@ -121,8 +140,8 @@ func (s *Server) accept(network string, listener net.Listener) error {
 		var transient interface{ Temporary() bool }
 		switch {
 		case err == nil:
-			if s.admit(socket) {
-				go s.serve(network, socket)
+			if p := s.admit(socket); p != nil {
+				go s.serve(network, p)
 			}
 		case s.isStopping():
 		case errors.As(err, &transient) && transient.Temporary():
@@ -140,8 +159,8 @@ func (s *Server) ServeConn(socket net.Conn) { s.ServeConnOn("", socket) }
 
 // ServeConnOn is [Server.ServeConn] for a client on a named network.
 func (s *Server) ServeConnOn(network string, socket net.Conn) {
-	if s.admit(socket) {
-		s.serve(network, socket)
+	if p := s.admit(socket); p != nil {
+		s.serve(network, p)
 	}
 }
 
@@ -197,49 +216,23 @@ func (s *Server) snapshot() []*Conn {
 	return slices.Collect(maps.Keys(s.conns))
 }
 
-// admit reports whether the caller must serve the socket. If not, it has closed it.
-func (s *Server) admit(socket net.Conn) bool {
-	s.mu.Lock()
-	full := s.admitted >= s.config.MaxConnections
-	admitted := !full && !s.isStopping()
-	if admitted {
-		s.admitted++
-		s.wg.Add(1)
-	}
-	s.mu.Unlock()
-
-	if full {
-		s.refusal.Warn().Stringer("client", socket.RemoteAddr()).Int("limit", s.config.MaxConnections).
-			Msg("refused a connection: too many are open")
-	}
-	if !admitted {
-		_ = socket.Close() // Nothing was written.
-	}
-	return admitted
-}
-
 // serve is the life of a socket that was admitted.
-func (s *Server) serve(network string, socket net.Conn) {
-	var conn *Conn
-	defer func() {
-		_ = socket.Close() // Nobody is left to tell.
-		s.mu.Lock()
-		delete(s.conns, conn)
-		s.admitted--
-		s.mu.Unlock()
-		s.wg.Done()
-	}()
-	accepted, ok := secure.Accepted{Conn: socket}, true
+func (s *Server) serve(network string, p *place) {
+	defer s.leave(p)
+	if p.turnedAway {
+		defer time.AfterFunc(turnAwayPeriod, func() { s.expel(p) }).Stop()
+	}
+	accepted, ok := secure.Accepted{Conn: p.socket}, true
 	if s.config.TLS != nil {
-		accepted, ok = s.open(socket)
+		accepted, ok = s.open(p.socket)
 	}
 	s.mu.Lock()
-	if ok && !s.isStopping() {
-		conn = newConn(s, network, accepted.Conn)
-		s.conns[conn] = struct{}{}
+	if ok && !p.expelled && !s.isStopping() {
+		p.conn = newConn(s, p, network, accepted.Conn)
+		s.conns[p.conn] = struct{}{}
 	}
 	s.mu.Unlock()
-	if conn != nil {
-		conn.serve(accepted)
+	if p.conn != nil {
+		p.conn.serve(accepted)
 	}
 }

@@ -376,18 +376,6 @@ func TestOnlySilenceCountsAsIdle(t *testing.T) {
 	})
 }
 
-func TestConnectionsPastTheCapAreRefused(t *testing.T) {
-	f := listen(t, Config{MaxConnections: 1}, echo)
-	first := f.dialRaw()
-	<-f.conns
-	f.dialRaw().expectEnd()
-	first.Close()
-	eventually(t, "the first is gone", func() bool { return f.Connections() == 0 })
-	third := f.dialRaw()
-	third.send(frame(1, 0, nil))
-	third.expect(1)
-}
-
 func TestRelayPassesFramesBothWays(t *testing.T) {
 	leader := listen(t, Config{}, echo)
 	upstream := leader.dialRaw()

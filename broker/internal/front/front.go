@@ -47,6 +47,8 @@ type Front struct {
 	regime     atomic.Pointer[regime]
 	routedTo   atomic.Pointer[time.Time] // When routes last may have named this replica as the leader; nil while they may.
 	stockUsers atomic.Int64              // Connections on which a stock client has sent or pulled.
+
+	keptHeartbeats atomic.Int64 // Their bytes.
 }
 
 // A regime is a view and, if this replica leads in it, the service for that.

@@ -14,6 +14,8 @@ import (
 const (
 	redialPause  = 50 * time.Millisecond
 	drainTimeout = 2 * time.Second
+
+	maxKeptHeartbeats = 128 << 20 // In bytes, over all connections.
 )
 
 var errNoMajority = remoting.Errorf(remoting.NoMajority, "the broker group has no leader, since no majority of its replicas can reach each other; "+
@@ -60,6 +62,7 @@ func (s *session) Handle(r *server.Request) {
 		leader.AnswerTo(r).Fail(err)
 		return
 	}
+	s.conn.Recognize()
 	if s.caller = caller; s.front.serveLocally(s.conn, r, caller) {
 		return
 	}
@@ -107,15 +110,27 @@ func (s *session) noteStock(r *server.Request) {
 	switch r.Code {
 	case remoting.CodeHeartbeat:
 		if !s.relayed { // Else the replica that it came through keeps it.
-			s.heartbeat = r.Clone()
+			s.keepHeartbeat(r.Frame)
 		}
 	case remoting.CodeUnregister:
-		s.heartbeat = nil
+		s.keepHeartbeat(nil)
 	case remoting.CodeSend, remoting.CodeSendV2, remoting.CodeSendBatch, remoting.CodePull, remoting.CodeLitePull:
 		if !s.usedByStock && !s.relayed {
 			s.usedByStock = true
 			s.front.stockUsers.Add(1)
 		}
+	}
+}
+
+// keepHeartbeat keeps none if too many bytes of them are kept. The next leader then waits for the client's next.
+func (s *session) keepHeartbeat(heartbeat *remoting.Frame) {
+	kept := &s.front.keptHeartbeats
+	if s.heartbeat != nil {
+		kept.Add(-int64(len(s.heartbeat.Raw())))
+	}
+	if s.heartbeat = nil; heartbeat != nil && kept.Load() < maxKeptHeartbeats {
+		kept.Add(int64(len(heartbeat.Raw())))
+		s.heartbeat = heartbeat.Clone()
 	}
 }
 
@@ -228,6 +243,7 @@ func (s *session) Closed() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closed = true
+	s.keepHeartbeat(nil)
 	s.unbind()
 	if s.usedByStock {
 		s.front.stockUsers.Add(-1)
