@@ -126,6 +126,7 @@ func (c *Console) serve(listener net.Listener) {
 		ReadHeaderTimeout: 5 * time.Second, ReadTimeout: 10 * time.Second, WriteTimeout: 2 * pageTimeout, IdleTimeout: time.Minute,
 		MaxHeaderBytes: 64 << 10,
 	}
+	listener = limitConnections(c.server, listener)
 	c.url = "http://" + listener.Addr().String()
 	if c.config.Certificate != nil {
 		c.url = "https://" + listener.Addr().String()
