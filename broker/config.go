@@ -40,7 +40,7 @@ type Config struct {
 	DiskFullPercent  int           `key:"diskSpaceWarningLevelRatio" live:"true" unit:"percent" help:"Percent of the volume in use at which sends are refused."`
 	DeleteUnconsumed bool          `key:"cleanFileForciblyEnable" live:"true" help:"Deletes early even what some group has not consumed."`
 	MaxMessageSize   int           `key:"maxMessageSize" unit:"bytes" help:"Largest body of a message, and of a batch."`
-	MaxParkedBytes   int64         `key:"maxParkedBytes" live:"true" unit:"bytes" help:"Most that timers, waiting retries and undecided halves may take together."`
+	MaxParkedBytes   int64         `key:"maxParkedBytes" live:"true" unit:"bytes" help:"Size of all timers, waiting retries and undecided halves at which timers and halves are refused. Retries may take a quarter more. At least maxMessageSize and 256 KiB."`
 	AutoCreateTopics bool          `key:"autoCreateTopicEnable" live:"true" help:"Creates a topic at its first send."`
 	AutoCreateGroups bool          `key:"autoCreateSubscriptionGroup" live:"true" help:"Creates a consumer group at its first use."`
 	DefaultQueues    int32         `key:"defaultTopicQueueNums" help:"Most queues of a topic that is created at its first send."`

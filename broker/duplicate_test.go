@@ -113,8 +113,9 @@ func TestEachProducerCountsForEachQueue(t *testing.T) {
 
 func TestARefusedSendKeepsItsTurn(t *testing.T) {
 	t.Parallel()
-	r := start(t, func(c *broker.Config) { c.MaxParkedBytes = 1 })
-	_, err := r.tryProduce(sequenced(1, 1, 1), order("first"), order("timer").after(time.Hour))
+	r := start(t, withLeastParkedBytes)
+	r.fillParkedBytes()
+	_, err := r.tryProduce(sequenced(1, 1, 1), order("first"), order(numbered(0, 1)[0]).after(time.Hour))
 	wantRefusal(t, err, remoting.QuotaExceeded)
 	_, err = r.tryProduce(sequenced(1, 2, 1), order("second"))
 	wantRefusal(t, err, remoting.OutOfSequence)

@@ -176,9 +176,10 @@ func TestParksOfADeletedTopicNeverReachItsSuccessor(t *testing.T) {
 
 func TestParkedBytesHaveAQuota(t *testing.T) {
 	t.Parallel()
-	r := start(t, func(c *broker.Config) { c.MaxParkedBytes = 1500 })
+	r := start(t, withLeastParkedBytes)
 	body := numbered(0, 1)[0]
 	h := r.sendHalf(order(body), "A")
+	r.fillParkedBytes()
 	for _, m := range []message{order(body).half(checkout, "B"), order(body).after(time.Hour)} {
 		_, err := r.trySend(m)
 		wantRefusal(t, err, remoting.QuotaExceeded, "maxParkedBytes")

@@ -71,9 +71,9 @@ var effects = map[string]func(t *testing.T, r *rig){
 		r.sendWhenTaken(order("next"))
 	},
 	"maxParkedBytes": func(t *testing.T, r *rig) {
-		must(t, r.tune("maxParkedBytes=1"))
-		_, err := r.trySend(order("later").after(time.Hour))
-		wantRefusal(t, err, remoting.QuotaExceeded, "maxParkedBytes")
+		wantRefusal(t, r.tune("maxParkedBytes=4MiB"), remoting.Invalid, "maxMessageSize")
+		must(t, r.tune("maxParkedBytes=5MiB"))
+		r.fillParkedBytes()
 	},
 	"autoCreateTopicEnable": func(t *testing.T, r *rig) {
 		must(t, r.tune("autoCreateTopicEnable=false"))

@@ -14,6 +14,7 @@ import (
 	"github.com/perigeemq/perigeemq/broker/internal/decide"
 	"github.com/perigeemq/perigeemq/broker/internal/replica"
 	"github.com/perigeemq/perigeemq/remoting"
+	"github.com/perigeemq/perigeemq/remoting/record"
 )
 
 const (
@@ -29,6 +30,7 @@ var legalName = regexp.MustCompile(`^[A-Za-z0-9_.%|@-]{1,127}$`)
 
 // Validate names the first setting that cannot work.
 func (c Config) Validate() error {
+	leastParked := int64(c.MaxMessageSize) + record.BatchAllowance
 	return cmp.Or(
 		c.validateAddresses(),
 		named("brokerClusterName", c.ClusterName),
@@ -48,7 +50,8 @@ func (c Config) Validate() error {
 		within("diskSpaceWarningLevelRatio", c.DiskFullPercent, 10, 100),
 		within("diskSpaceCleanForciblyRatio", c.DiskCleanPercent, 1, c.DiskFullPercent),
 		within("maxMessageSize", c.MaxMessageSize, 1, maxMessageSize),
-		within("maxParkedBytes", c.MaxParkedBytes, 1, math.MaxInt64),
+		unless(c.MaxParkedBytes >= leastParked,
+			fmt.Sprintf("maxParkedBytes is %d: it must be at least %d, so that a message of maxMessageSize can wait", c.MaxParkedBytes, leastParked)),
 		within("defaultTopicQueueNums", c.DefaultQueues, 1, decide.MaxQueues),
 		setting("msgTraceTopicName", remoting.ValidateTopic(c.TraceTopic)),
 		within("transactionTimeOut", c.TransactionTimeout, time.Millisecond, maxDuration),

@@ -13,6 +13,7 @@ import (
 	"github.com/perigeemq/perigeemq/client/internal/cluster"
 	"github.com/perigeemq/perigeemq/client/internal/producer"
 	"github.com/perigeemq/perigeemq/remoting"
+	"github.com/perigeemq/perigeemq/remoting/record"
 )
 
 // Acks says how safely a message is stored before its send succeeds.
@@ -97,8 +98,7 @@ type Config struct {
 
 const (
 	maxDeliveryTimeout = time.Hour
-	batchAllowance     = 256 << 10 // What a broker lets a batch take beyond the largest body.
-	maxMessageBytes    = remoting.MaxFrameSize - 2*batchAllowance
+	maxMessageBytes    = remoting.MaxFrameSize - 2*record.BatchAllowance
 )
 
 func (c Config) withDefaults() Config {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/perigeemq/perigeemq/client/internal/consumer"
 	"github.com/perigeemq/perigeemq/client/internal/producer"
+	"github.com/perigeemq/perigeemq/remoting/record"
 )
 
 // A Processor returns the messages that follow from one, if any. It fails as a [Handler] does, and its
@@ -73,7 +74,7 @@ func (c *Client) outputsOf(ctx context.Context, d *Delivery, processor Processor
 		if err != nil {
 			return nil, 0, withContext(err, "output %d", i)
 		}
-		if size += encoded.Entry.Size(); size > c.config.MaxMessageBytes+batchAllowance {
+		if size += encoded.Entry.Size(); size > c.config.MaxMessageBytes+record.BatchAllowance {
 			return nil, 0, errorf(ErrTooLarge, "the first %d outputs take %d bytes, and Config.MaxMessageBytes is %d for all of one message's",
 				i+1, size, c.config.MaxMessageBytes)
 		}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/perigeemq/perigeemq/client/internal/producer"
+	"github.com/perigeemq/perigeemq/remoting/record"
 )
 
 // A Receipt says where a message is stored. A send that failed after it was accepted has only the ID,
@@ -105,7 +106,7 @@ func (c *Client) SendBatch(ctx context.Context, messages []Message) ([]Receipt, 
 		if batch[i], err = c.encode(ctx, now, m, nil); err != nil {
 			return nil, withContext(err, "message %d of the batch", i)
 		}
-		if size += batch[i].Entry.Size(); size > c.config.MaxMessageBytes+batchAllowance {
+		if size += batch[i].Entry.Size(); size > c.config.MaxMessageBytes+record.BatchAllowance {
 			return nil, errorf(ErrTooLarge, "the first %d messages of the batch take %d bytes, and Config.MaxMessageBytes is %d; send smaller batches",
 				i+1, size, c.config.MaxMessageBytes)
 		}

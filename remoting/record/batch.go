@@ -14,6 +14,10 @@ const (
 	minEntrySize      = atEntryBody + 2
 )
 
+// BatchAllowance is what a broker lets a batch take beyond the largest body. So a batch of this size passes whatever
+// the broker's settings, and so does a batch of one message of the largest size.
+const BatchAllowance = 256 << 10
+
 // A BatchEntry is one message in the body of a batch send.
 type BatchEntry struct {
 	Flag       int32

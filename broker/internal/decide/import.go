@@ -80,7 +80,7 @@ func (p *Policy) ImportTimers(d *Draft, request *remoting.TimerImport, records [
 		return importConflict(topic, q, "takes its timers from another cut")
 	}
 	size := ImportSize(records)
-	if err := cmp.Or(p.roomToPark(d, size), d.NeedForRecords(size)); err != nil {
+	if err := cmp.Or(p.roomToPark(d, size, 0), d.NeedForRecords(size)); err != nil {
 		return err
 	}
 	taken := copied.Mark

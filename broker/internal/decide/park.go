@@ -37,12 +37,19 @@ func LoadInto(s *state.State, p fact.Park, buffer []byte) (Parked, error) {
 	return Parked{p, rec}, err
 }
 
-func (p *Policy) roomToPark(d *Draft, bytes int) error {
-	if parked := d.State.Parks.Totals().Bytes; parked+int64(bytes) > p.MaxParkedBytes {
+// retriesShare is the part of the quota that retries may take beyond it, so that senders cannot hold up consumers.
+const retriesShare = 4
+
+// roomToPark lets the parks take so many bytes beyond their quota.
+func (p *Policy) roomToPark(d *Draft, bytes int, beyond int64) error {
+	switch parked := d.State.Parks.Totals().Bytes; {
+	case int64(bytes)-beyond > p.MaxParkedBytes: // No wait would help.
+		return remoting.Errorf(remoting.TooLarge, "the send takes %d bytes, and all timers, retries and halves may take %d; "+
+			"send less at once, or raise maxParkedBytes", bytes, p.MaxParkedBytes)
+	case parked+int64(bytes)-beyond > p.MaxParkedBytes:
 		return remoting.Errorf(remoting.QuotaExceeded, "timers, retries and halves take %s, which is the most; raise maxParkedBytes",
 			humanize.IBytes(uint64(parked)))
-	}
-	if d.State.Parks.Unwritten() >= maxUnwrittenParks {
+	case d.State.Parks.Unwritten() >= maxUnwrittenParks:
 		return remoting.Errorf(remoting.Busy, "timers, retries and halves come faster than the disk indexes them; try again")
 	}
 	return nil

@@ -114,7 +114,7 @@ func (p *Policy) SendBack(d *Draft, r Retry) (landing fact.Landing, _ error) {
 		return landing, d.Weak
 	}
 	if r.schedule.After > 0 {
-		if err := p.roomToPark(d, len(r.Record)); err != nil {
+		if err := p.roomToPark(d, len(r.Record), p.MaxParkedBytes/retriesShare); err != nil {
 			return landing, err
 		}
 	}

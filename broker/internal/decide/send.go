@@ -178,7 +178,7 @@ func (s *Send) admit(p *Policy, d *Draft) error {
 	}
 	for i := range s.items {
 		if s.items[i].schedule != (Schedule{}) {
-			return p.roomToPark(d, len(s.records))
+			return p.roomToPark(d, len(s.records), 0)
 		}
 	}
 	return nil

@@ -15,8 +15,6 @@ import (
 )
 
 const (
-	// batchSlack lets through a batch of one message of the largest size, and any that the SDK has gathered.
-	batchSlack = 256 << 10
 	// maxProperties is shared with the SDK, which foresees a refusal.
 	maxProperties = record.MaxSentPropertiesSize
 	// sendOverhead is about the memory that a send holds beside its records.
@@ -98,8 +96,9 @@ func (s *Session) beginSend(r *server.Request, topic []byte, createQueues int32,
 		}
 		s.sending.topic = string(topic)
 	}
-	if batch && len(r.Body) > s.MaxMessageSize+batchSlack {
-		return nil, remoting.Errorf(remoting.TooLarge, "the batch has %d bytes; the limit is %d (maxMessageSize)", len(r.Body), s.MaxMessageSize)
+	if batch && len(r.Body) > s.MaxMessageSize+record.BatchAllowance {
+		return nil, remoting.Errorf(remoting.TooLarge, "the batch has %d bytes; the limit is %d, so send smaller batches or raise maxMessageSize",
+			len(r.Body), s.MaxMessageSize+record.BatchAllowance)
 	}
 	c := sendCommands.Get().(*sendCommand)
 	c.session, c.answer, c.wait, c.Topic = s, AnswerTo(r), sequencer.Held, s.sending.topic
@@ -151,9 +150,9 @@ func (c *sendCommand) add(r *server.Request, m *record.Message) (uniqueKey []byt
 	case len(m.Body) == 0:
 		return nil, illegal(remoting.Invalid, "the message has no body")
 	case len(m.Body) > s.MaxMessageSize:
-		return nil, remoting.Errorf(remoting.TooLarge, "the message has %d bytes; the limit is %d (maxMessageSize)", len(m.Body), s.MaxMessageSize)
+		return nil, remoting.Errorf(remoting.TooLarge, "the message has %d bytes; the limit is %d, so compress it or raise maxMessageSize", len(m.Body), s.MaxMessageSize)
 	case len(properties) > maxProperties && !strings.HasPrefix(c.Topic, remoting.RetryPrefix):
-		return nil, remoting.Errorf(remoting.TooLarge, "the message's properties take %d bytes; the limit is %d", len(properties), maxProperties)
+		return nil, remoting.Errorf(remoting.TooLarge, "the message's properties take %d bytes; the limit is %d, so move data to the body", len(properties), maxProperties)
 	}
 	if err := properties.Validate(); err != nil {
 		return nil, err

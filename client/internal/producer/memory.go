@@ -4,13 +4,14 @@ import (
 	"math/bits"
 	"sync"
 	"unsafe"
+
+	"github.com/perigeemq/perigeemq/remoting/record"
 )
 
 const (
 	// batchBytes is the most that is batched automatically. A broker takes so much, whatever its maxMessageSize.
-	batchBytes   = 1 << largestClass
-	largestClass = 18
-	leastBytes   = 256
+	batchBytes = record.BatchAllowance
+	leastBytes = 256
 
 	batchOverhead = int(unsafe.Sizeof(batch{})) + 128 // With its places in lists.
 	itemOverhead  = int(unsafe.Sizeof(item{}))
@@ -23,7 +24,7 @@ type storage struct {
 }
 
 // memory lends storage in powers of two, so that steady sending makes no garbage.
-type memory [largestClass + 1]sync.Pool
+type memory [bits.UintSize]sync.Pool
 
 func (m *memory) get(size int) *storage {
 	if size > batchBytes {
