@@ -183,6 +183,8 @@ func (r row) durability() string {
 	case r.replicas > 1:
 		promise = "A send is answered once it is in the page cache of two brokers of three, which sync twice a second"
 		settings[product.RocketMQ], settings[product.NATS] = "DLedger and `ASYNC_FLUSH`", "three replicas and `sync_interval: 500ms`"
+	case slices.ContainsFunc(r.cells, func(c cell) bool { return c.replicas > 1 }):
+		promise = "A send is answered once it is in the page cache of one broker, or of two where there are three replicas, which sync twice a second"
 	}
 	var each []string
 	for _, c := range r.cells {

@@ -32,6 +32,15 @@ func TestEveryGoalComparesCellsOfItsRowUnderTheSameLoad(t *testing.T) {
 	}
 }
 
+func TestARowWithReplicasSaysSo(t *testing.T) {
+	for _, r := range plan() {
+		replicated := r.replicas > 1 || slices.ContainsFunc(r.cells, func(c cell) bool { return c.replicas > 1 })
+		if text := r.durability(); strings.Contains(text, "three") != replicated {
+			t.Errorf("%s says: %s", r.name, text)
+		}
+	}
+}
+
 func TestOnlyAWholeRunIsPublished(t *testing.T) {
 	whole := options{Method: report.Method{Rounds: fullRounds, Seconds: fullSeconds}}
 	if !whole.whole() {

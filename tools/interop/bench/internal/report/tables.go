@@ -121,7 +121,7 @@ func (c Cell) note() string {
 	case refused > 0:
 		return fmt.Sprintf("%s: %d sends were refused, and are not counted.", c.Key, refused)
 	case len(cold) > 0 && cold[0] > 0:
-		return fmt.Sprintf("The cold reader took %s thousand messages a second.", spreadOf(cold))
+		return fmt.Sprintf("%s: that reader took %s thousand messages a second.", c.Key, spreadOf(cold))
 	}
 	return ""
 }
