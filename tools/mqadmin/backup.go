@@ -20,7 +20,7 @@ import (
 )
 
 func backupCommands() command {
-	return command{name: "backup", summary: "back up running brokers, and restore them", verbs: []command{{
+	return command{name: "backup", summary: "back up running brokers, and restore them", stores: true, verbs: []command{{
 		name: "take", args: "FOLDER [BROKER...]", summary: "back up every broker group, or the named ones, while they serve", run: takeBackup,
 		details: "Each group gets a folder in FOLDER, with all that it had acknowledged when the command began. Run again, it adds only\n" +
 			"what is new, and finishes a backup that was cut short.",

@@ -26,6 +26,7 @@ type command struct {
 	verbs   []command // A noun has these instead of run.
 	run     func(*session) error
 	offline bool // It needs no cluster.
+	stores  bool // Its verbs use a store's files, which cannot be done on Windows.
 }
 
 func commands() []command {
@@ -95,11 +96,15 @@ func (p process) build(parent string, cmd command) *cli.Command {
 		Flags: append(cmd.flags, globalFlags()...), HideHelp: true, OnUsageError: explainFlag,
 	}
 	for _, verb := range cmd.verbs {
+		verb.stores = cmd.stores
 		built.Subcommands = append(built.Subcommands, p.build(path, verb))
 	}
 	built.Action = func(c *cli.Context) error {
 		if cmd.run == nil {
 			return cmp.Or(unknownCommand(c), usagef("%s needs one of %s", cmd.name, strings.Join(commandNames(built), ", ")))
+		}
+		if cmd.stores && p.system == "windows" {
+			return errors.New("the files of stores and backups cannot be used on Windows; run this command on Linux or macOS")
 		}
 		if err := checkArguments(c); err != nil {
 			return usagef("%v; the form is: %s %s", err, path, cmd.args)

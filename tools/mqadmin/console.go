@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"syscall"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -63,6 +64,9 @@ func serveConsole(s *session) error {
 	served, err := console.Start(s.ctx, config)
 	if errors.Is(err, console.ErrUnsafe) {
 		return usageError(err.Error())
+	}
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return fmt.Errorf("%w; a console may be there already, or choose another address with --listen", err)
 	}
 	if err != nil {
 		return err

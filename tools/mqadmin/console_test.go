@@ -26,6 +26,7 @@ func TestConsoleServesUntilItIsInterrupted(t *testing.T) {
 	}()
 	var started struct{ URL string }
 	r.check(json.NewDecoder(output).Decode(&started))
+	r.try("console --listen %s", strings.TrimPrefix(started.URL, "http://")).exits(exitFailed, "in use", "--listen")
 	response, err := http.Get(started.URL)
 	r.check(err)
 	defer response.Body.Close()

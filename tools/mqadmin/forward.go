@@ -63,7 +63,7 @@ func forward(s *session) error {
 	if name := s.cli.String("to-context"); name != "" {
 		var err error
 		if there, err = s.visit(name); err != nil {
-			return fmt.Errorf("context %s: %w", name, err)
+			return fmt.Errorf("--to-context %s: %w", name, err)
 		}
 		defer there.disconnect()
 	}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 
 	"golang.org/x/term"
@@ -22,6 +23,7 @@ type process struct {
 	stdout, stderr io.Writer
 	terminal       terminals
 	getenv         func(string) string
+	system         string // As runtime.GOOS names it.
 	configDir      string // Empty if the user has none.
 	drawAlways     bool   // A progress bar shows every step, for tests.
 	unaskFlag      string // What stands for --force in the command that was typed, if another flag does.
@@ -36,7 +38,7 @@ func main() {
 	isTerminal := func(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
 	configDir, _ := os.UserConfigDir()
 	p := process{
-		stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, getenv: os.Getenv, configDir: configDir,
+		stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, getenv: os.Getenv, configDir: configDir, system: runtime.GOOS,
 		terminal: terminals{isTerminal(os.Stdin), isTerminal(os.Stdout), isTerminal(os.Stderr)},
 	}
 	os.Exit(int(p.run(ctx, os.Args[1:])))

@@ -16,7 +16,7 @@ import (
 )
 
 func storeCommands() command {
-	return command{name: "store", summary: "verify, dump and repair the store of a stopped broker", verbs: []command{{
+	return command{name: "store", summary: "verify, dump and repair the store of a stopped broker", stores: true, verbs: []command{{
 		name: "verify", args: "STORE", summary: "check every file of a store, and change none", run: verifyStore, offline: true,
 		details:  "It exits with 0 if the store is sound or has only a torn tail, 6 if caches are damaged, and 7 if the log is.",
 		examples: []string{"/var/lib/perigeemq/store"},
