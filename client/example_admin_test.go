@@ -61,24 +61,64 @@ func ExampleAdmin_Find() {
 	// Output: paid
 }
 
+// An operator decides a transaction whose producer could not.
 func ExampleAdmin_Transactions() {
-	c, stop := connect()
+	unsure := func(context.Context, client.Tx) error { return errors.New("the database does not answer") }
+	c, stop := connectWith(client.Config{TxGroup: "checkout", TxCheck: unsure})
 	defer stop()
 	ctx, admin := context.Background(), c.Admin()
+	if _, err := c.SendTx(ctx, client.Message{Topic: "orders", Body: []byte("tea")}, unsure); !errors.Is(err, client.ErrOutcomeUnknown) {
+		log.Fatal(err)
+	}
 
-	// The producers' database is back, so they can answer for what they could not.
-	resumed := 0
-	for tx, err := range admin.Transactions(ctx, client.TxFilter{Group: "checkout", State: client.TxExhausted}) {
-		if err == nil {
-			_, err = admin.ResumeTransaction(ctx, tx)
-		}
+	for tx, err := range admin.Transactions(ctx, client.TxFilter{Group: "checkout"}) {
 		if err != nil {
 			log.Fatal(err)
 		}
-		resumed++
+		state, err := admin.CommitTransaction(ctx, tx)
+		fmt.Printf("%s was %s, and is %s: %v\n", tx.Body, tx.State, state, err)
 	}
-	fmt.Println("resumed", resumed)
-	// Output: resumed 0
+	// Output: tea was pending, and is committed: <nil>
+}
+
+func ExampleAdmin_Lag() {
+	c, stop := withOrders()
+	defer stop()
+	ctx, admin := context.Background(), c.Admin()
+	for _, err := range c.Messages(ctx, client.Subscription{Group: "billing", Topic: "orders"}) {
+		if err != nil {
+			log.Fatal(err)
+		}
+		break // Without an ack.
+	}
+
+	lag, err := admin.Lag(ctx, "billing")
+	fmt.Println(lag.Messages, err)
+	// Output: 3 <nil>
+}
+
+func ExampleAdmin_Trace() {
+	c, stop := connect()
+	defer stop()
+	ctx := context.Background()
+	reminder := client.Message{Topic: "reminders", Keys: []string{"order-7"}, Body: []byte("please pay"), Delay: time.Hour}
+	if _, err := c.Send(ctx, reminder); err != nil {
+		log.Fatal(err)
+	}
+	if _, err := c.Recall(ctx, "reminders", "order-7"); err != nil {
+		log.Fatal(err)
+	}
+
+	trace, err := c.Admin().Trace(ctx, client.TraceQuery{Keys: []string{"order-7"}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, event := range trace.Messages[0].Events {
+		fmt.Println(event.Kind)
+	}
+	// Output:
+	// delayed
+	// recalled
 }
 
 func ExampleClient_Recall() {

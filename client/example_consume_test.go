@@ -27,12 +27,15 @@ func ExampleClient_Consume() {
 	defer stop()
 	ctx, cancel := context.WithCancel(context.Background()) // In a service: signal.NotifyContext.
 	defer cancel()
-
-	sub := client.Subscription{Group: "billing", Topic: "orders", Tags: []string{"paid"}}
-	err := c.Consume(ctx, sub, func(_ context.Context, d *client.Delivery) error {
-		fmt.Println(string(d.Body))
+	bill := func(_ context.Context, order []byte) error {
+		fmt.Println(string(order))
 		cancel()
 		return nil
+	}
+
+	sub := client.Subscription{Group: "billing", Topic: "orders", Tags: []string{"paid"}}
+	err := c.Consume(ctx, sub, func(ctx context.Context, d *client.Delivery) error {
+		return bill(ctx, d.Body)
 	})
 	fmt.Println("stopped:", err)
 	// Output:
@@ -133,35 +136,47 @@ func ExampleDelivery_Fail() {
 	c, stop := withOrders()
 	defer stop()
 	ctx := context.Background()
+	bill := func([]byte) error { return fmt.Errorf("no such card: %w", client.ErrDeadLetter) }
 
-	for d, err := range c.Messages(ctx, client.Subscription{Group: "billing", Topic: "orders", Tags: []string{"paid"}}) {
-		if err == nil {
-			err = d.Fail(ctx, fmt.Errorf("no such card: %w", client.ErrDeadLetter))
+	sub := client.Subscription{Group: "billing", Topic: "orders", Tags: []string{"paid"}}
+	for d, err := range c.Messages(ctx, sub) {
+		if err != nil {
+			log.Fatal(err) // An error is the last item.
+		}
+		if failure := bill(d.Body); failure != nil {
+			err = d.Fail(ctx, failure)
+		} else {
+			err = d.Ack(ctx)
 		}
 		if err != nil {
-			fmt.Println(err)
+			log.Print(err)
 		}
 		break
 	}
-	for d, err := range c.Admin().DeadLetters(ctx, client.DeadLetterFilter{Group: "billing"}) {
+
+	failed := client.DeadLetterFilter{Group: "billing", Error: "no such card"}
+	for d, err := range c.Admin().DeadLetters(ctx, failed) {
 		if err != nil {
-			fmt.Println(err)
-			return
+			log.Fatal(err)
 		}
 		fmt.Printf("%s: %s\n", d.Body, d.LastError)
 	}
-	// Output: order 7 paid: no such card: dead letter
+	n, err := c.Admin().RedriveDeadLetters(ctx, failed) // Or PurgeDeadLetters.
+	fmt.Println("redriven:", n, err)
+	// Output:
+	// order 7 paid: no such card: dead letter
+	// redriven: 1 <nil>
 }
 
 func ExampleClient_Read() {
 	c, stop := withOrders()
 	defer stop()
+	ctx := context.Background()
 
 	lastHour := client.Range{Topic: "orders", Since: time.Now().Add(-time.Hour), SQL: "TAGS <> 'created'"}
-	for d, err := range c.Read(context.Background(), lastHour) {
+	for d, err := range c.Read(ctx, lastHour) {
 		if err != nil {
-			fmt.Println(err)
-			return
+			log.Fatal(err)
 		}
 		fmt.Println(d.Offset, string(d.Body))
 	}

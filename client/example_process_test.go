@@ -14,11 +14,18 @@ func ExampleClient_Process() {
 	defer stop()
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
+	writeInvoice := func(order []byte) ([]byte, error) {
+		cancel()
+		return fmt.Appendf(nil, "invoice for %s", order), nil
+	}
 
 	sub := client.Subscription{Group: "invoicing", Topic: "orders", Tags: []string{"paid"}}
 	err := c.Process(ctx, sub, func(_ context.Context, d *client.Delivery) ([]client.Message, error) {
-		cancel()
-		return []client.Message{{Topic: "invoices", OrderKey: d.OrderKey, Body: fmt.Appendf(nil, "invoice for %s", d.Body)}}, nil
+		invoice, err := writeInvoice(d.Body)
+		if err != nil {
+			return nil, fmt.Errorf("%w: %w", client.ErrDeadLetter, err)
+		}
+		return []client.Message{{Topic: "invoices", OrderKey: d.OrderKey, Body: invoice}}, nil
 	})
 	if err != nil {
 		log.Fatal(err)

@@ -30,15 +30,16 @@ func connectWith(config client.Config) (_ *client.Client, stop func()) {
 }
 
 func ExampleDial() {
-	cluster := clienttest.New() // In production, NameServers are addresses such as "localhost:9876".
+	cluster := clienttest.New()
 	defer cluster.Close()
+	addresses := []string{cluster.NameServer()} // In production, such as "10.0.0.1:9876" and "10.0.0.2:9876".
 
 	ctx := context.Background()
-	c, err := client.Dial(ctx, client.Config{NameServers: []string{cluster.NameServer()}})
+	c, err := client.Dial(ctx, client.Config{NameServers: addresses})
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer c.Close(ctx)
+	defer c.Close(context.Background())
 
 	_, err = c.Send(ctx, client.Message{Topic: "greetings", Body: []byte("hello")})
 	fmt.Println(err)
@@ -48,9 +49,10 @@ func ExampleDial() {
 func ExampleClient_Send() {
 	c, stop := connect()
 	defer stop()
+	ctx := context.Background()
 
 	for _, step := range []string{"created", "paid"} {
-		receipt, err := c.Send(context.Background(), client.Message{
+		receipt, err := c.Send(ctx, client.Message{
 			Topic: "orders", Tag: step, Body: []byte(`{"order": 1042}`),
 			Keys:     []string{"order-1042"}, // To find it by.
 			OrderKey: "customer-7",           // One queue, in send order.
@@ -69,7 +71,8 @@ func ExampleClient_Send_deduplicated() {
 	c, stop := connect()
 	defer stop()
 	ctx := context.Background()
-	if err := c.Admin().CreateTopic(ctx, client.Topic{Name: "payments", DedupWindow: time.Hour}); err != nil {
+	err := c.Admin().CreateTopic(ctx, client.Topic{Name: "payments", DedupWindow: time.Hour})
+	if err != nil {
 		log.Fatal(err)
 	}
 
@@ -102,6 +105,20 @@ func ExampleClient_SendAsync() {
 	// Output: 1000
 }
 
+func ExampleClient_Flush() {
+	c, stop := connect()
+	defer stop()
+	ctx := context.Background()
+
+	c.SendAsync(ctx, client.Message{Topic: "clicks", Body: []byte("/home")}, func(_ client.Receipt, err error) {
+		fmt.Println("sent:", err) // A send's own failure comes here, and not from Flush.
+	})
+	fmt.Println("flushed:", c.Flush(ctx))
+	// Output:
+	// sent: <nil>
+	// flushed: <nil>
+}
+
 func ExampleClient_SendOneWay() {
 	c, stop := connect()
 	defer stop()
@@ -128,29 +145,37 @@ func ExampleClient_SendBatch() {
 }
 
 func ExampleClient_SendTx() {
+	cluster := clienttest.New()
+	defer cluster.Close()
+	ctx, addresses := context.Background(), []string{cluster.NameServer()}
+
 	var orders sync.Map // Stands for a database table that has the message's id.
-	c, stop := connectWith(client.Config{
-		TxGroup: "checkout",
-		TxCheck: func(_ context.Context, tx client.Tx) error {
-			if _, saved := orders.Load(tx.ID); saved {
-				return nil
-			}
-			if tx.Age < 3*time.Minute { // The delivery timeout, and then the longest local transaction.
-				return errors.New("it may still commit")
-			}
-			return client.ErrRollback
-		},
-	})
-	defer stop()
+	saveOrder := func(item, id string) error {
+		if item != "tea" {
+			return fmt.Errorf("out of stock: %w", client.ErrRollback)
+		}
+		orders.Store(id, item)
+		return nil
+	}
+	wasOrderSaved := func(_ context.Context, tx client.Tx) error {
+		if _, saved := orders.Load(tx.ID); saved {
+			return nil
+		}
+		if tx.Age < 3*time.Minute { // The delivery timeout, and then the longest local transaction.
+			return errors.New("it may still commit")
+		}
+		return client.ErrRollback
+	}
+	c, err := client.Dial(ctx, client.Config{NameServers: addresses, TxGroup: "checkout", TxCheck: wasOrderSaved})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer c.Close(ctx)
 
 	for _, item := range []string{"tea", "unobtainium"} {
 		m := client.Message{Topic: "orders", Body: []byte(item)}
-		_, err := c.SendTx(context.Background(), m, func(_ context.Context, tx client.Tx) error {
-			if item != "tea" {
-				return fmt.Errorf("out of stock: %w", client.ErrRollback)
-			}
-			orders.Store(tx.ID, item)
-			return nil
+		_, err = c.SendTx(ctx, m, func(_ context.Context, tx client.Tx) error {
+			return saveOrder(item, tx.ID) // One database transaction, which saves tx.ID too.
 		})
 		fmt.Println(item, err)
 	}
@@ -159,15 +184,23 @@ func ExampleClient_SendTx() {
 	// unobtainium out of stock: transaction rolled back
 }
 
+// The service that replies is usually another process.
 func ExampleClient_Request() {
 	c, stop := connect()
 	defer stop()
 	ctx := context.Background()
 
-	go func() { // The service, usually in another process.
-		_ = c.Consume(ctx, client.Subscription{Group: "pricing", Topic: "quotes"}, func(ctx context.Context, d *client.Delivery) error {
-			return c.Reply(ctx, d, client.Message{Body: fmt.Appendf(nil, "%s costs 3 EUR", d.Body)})
+	go func() {
+		sub := client.Subscription{Group: "pricing", Topic: "quotes"}
+		err := c.Consume(ctx, sub, func(ctx context.Context, d *client.Delivery) error {
+			if err := c.Reply(ctx, d, client.Message{Body: fmt.Appendf(nil, "%s costs 3 EUR", d.Body)}); err != nil {
+				log.Print(err) // Most likely the requester has gone, and a retry would not help.
+			}
+			return nil
 		})
+		if err != nil {
+			log.Print(err)
+		}
 	}()
 
 	reply, err := c.Request(ctx, client.Message{Topic: "quotes", Body: []byte("tea")})
@@ -176,6 +209,19 @@ func ExampleClient_Request() {
 	}
 	fmt.Printf("%s\n", reply.Body)
 	// Output: tea costs 3 EUR
+}
+
+func ExampleClient_Validate() {
+	c, stop := connect()
+	defer stop()
+
+	for _, topic := range []string{"orders", "my orders"} {
+		err := c.Validate(context.Background(), client.Message{Topic: topic, Body: []byte("tea")})
+		fmt.Printf("%q is invalid: %t\n", topic, errors.Is(err, client.ErrInvalid))
+	}
+	// Output:
+	// "orders" is invalid: false
+	// "my orders" is invalid: true
 }
 
 func ExampleClient_Close() {
@@ -227,4 +273,36 @@ func ExampleHooks() {
 	}
 	fmt.Println(c.Flush(ctx), sent.Load())
 	// Output: <nil> 3
+}
+
+// A trace's id travels from the sender's context to the handler's.
+func ExampleHooks_tracing() {
+	type traceKey struct{}
+	var config client.Config
+	config.Hooks.Inject = func(ctx context.Context, set func(name, value string)) {
+		if id, traced := ctx.Value(traceKey{}).(string); traced {
+			set("traceId", id)
+		}
+	}
+	config.Hooks.Extract = func(ctx context.Context, properties map[string]string) context.Context {
+		return context.WithValue(ctx, traceKey{}, properties["traceId"])
+	}
+	c, stop := connectWith(config)
+	defer stop()
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+
+	_, err := c.Send(context.WithValue(ctx, traceKey{}, "4bf92f35"), client.Message{Topic: "orders", Body: []byte("tea")})
+	if err != nil {
+		log.Fatal(err)
+	}
+	err = c.Consume(ctx, client.Subscription{Group: "billing", Topic: "orders"}, func(ctx context.Context, _ *client.Delivery) error {
+		fmt.Println("in trace", ctx.Value(traceKey{}))
+		cancel()
+		return nil
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	// Output: in trace 4bf92f35
 }

@@ -18,21 +18,21 @@ func Example() {
 	dir, _ := os.MkdirTemp("", "spool") // In production, a folder that outlives the process.
 	defer os.RemoveAll(dir)
 
-	ctx := context.Background()
-	c, err := client.Dial(ctx, client.Config{NameServers: []string{cluster.NameServer()}, StartOffline: true})
+	ctx, addresses := context.Background(), []string{cluster.NameServer()}
+	c, err := client.Dial(ctx, client.Config{NameServers: addresses, StartOffline: true})
 	if err != nil {
 		log.Fatal(err)
 	}
 	defer c.Close(ctx)
 	resent := make(chan string, 1)
-	s, err := spool.Open(c, spool.Config{
-		Dir: dir, Timeout: 50 * time.Millisecond,
-		Resent: func(e spool.Entry, _ client.Receipt) { resent <- e.Message.DedupKey },
-	})
+	config := spool.Config{Dir: dir}
+	config.Timeout = 50 * time.Millisecond
+	config.Resent = func(e spool.Entry, _ client.Receipt) { resent <- e.Message.DedupKey }
+	s, err := spool.Open(c, config)
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer s.Close()
+	defer s.Close() // Before c.Close.
 
 	cluster.StopBroker()
 	receipt, err := s.Send(ctx, client.Message{Topic: "payments", DedupKey: "payment-77", Body: []byte("25 EUR")})
