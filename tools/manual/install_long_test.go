@@ -27,7 +27,7 @@ func newNewcomer(t *testing.T) *newcomer {
 	goEnv := func(name string) string { return strings.TrimSpace(n.run(".", "go env "+name)) }
 	// The dependencies come from the machine's cache if it has them, and git reaches no other host.
 	n.env = []string{
-		"GOPROXY=file://" + goEnv("GOMODCACHE") + "/cache/download," + goEnv("GOPROXY"), "GIT_ALLOW_PROTOCOL=file",
+		"GOPROXY=file://" + goEnv("GOMODCACHE") + "/cache/download," + strings.TrimSuffix(goEnv("GOPROXY"), ",direct"), "GIT_ALLOW_PROTOCOL=file",
 		"GOMODCACHE=" + n.path("modules"), "GOFLAGS=" + goEnv("GOFLAGS") + " -modcacherw", "GOBIN=" + n.path("bin"), "CGO_ENABLED=0",
 		"REPOSITORY=file://" + n.path("repository"),
 	}
