@@ -1,10 +1,12 @@
 package main
 
 import (
+	"bytes"
 	"flag"
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -98,12 +100,24 @@ func TestManualMatchesTheCode(t *testing.T) {
 	}
 }
 
-func TestExamplesInTheHelpAndTheGuideParse(t *testing.T) {
-	guide, _ := readManual(t)
-	var examples []string
-	for _, match := range regexp.MustCompile(`(?m)^mqadmin (.*)`).FindAllStringSubmatch(guide, -1) {
-		examples = append(examples, match[1])
+// manualExamples returns what follows mqadmin in the shell commands of the README and of every page.
+func manualExamples(t *testing.T) (examples []string) {
+	pages, _ := filepath.Glob("../../docs/*.md")
+	block, call := regexp.MustCompile("(?s)```sh\n.*?```"), regexp.MustCompile(`\bmqadmin ([^&\n]*)`)
+	for _, page := range append(pages, "../../README.md") {
+		text, err := os.ReadFile(page)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, match := range call.FindAllSubmatch(bytes.Join(block.FindAll(text, -1), nil), -1) {
+			examples = append(examples, string(match[1]))
+		}
 	}
+	return examples
+}
+
+func TestExamplesInTheHelpAndTheManualParse(t *testing.T) {
+	examples := manualExamples(t)
 	for _, cmd := range leaves() {
 		for _, example := range cmd.examples {
 			examples = append(examples, cmd.name+" "+example)
