@@ -14,6 +14,9 @@ const maxDown = 256
 // noteDown and dropDown are called with t.mu held.
 func (t *routeTable) noteDown(g *group) {
 	t.down = append(slices.Delete(t.down, 0, max(0, len(t.down)+1-maxDown)), g)
+	if countRoutes(t.down) > maxRoutes/4 {
+		g.topics = nil
+	}
 }
 
 func (t *routeTable) dropDown(name string) {

@@ -67,13 +67,13 @@ func (g *group) check(r *replica) error {
 		return remoting.Errorf(remoting.Fenced, "%q cannot lead %q in term %d: %q leads it in term %d", r.ReplicaID, g.name, r.Term, g.latest.ReplicaID, g.latest.Term)
 	}
 	if len(g.replicas) >= maxReplicas && !slices.ContainsFunc(g.replicas, r.replaces) {
-		return remoting.Errorf(remoting.QuotaExceeded, "%q has %d replicas already", g.name, maxReplicas)
+		return remoting.Errorf(remoting.QuotaExceeded, "%q has %d replicas, which is the most; check brokerName on each", g.name, maxReplicas)
 	}
 	return nil
 }
 
-// add enters a replica that passed the check, and reports whether that is news. Topics count only for a leader.
-func (g *group) add(r *replica, topics map[string]remoting.QueueData) (changed bool) {
+// add enters a replica that passed the check, and reports whether that is news.
+func (g *group) add(r *replica) (changed bool) {
 	changed = !slices.ContainsFunc(g.replicas, func(old *replica) bool {
 		return old.BrokerID == r.BrokerID && old.Address == r.Address
 	})
@@ -81,7 +81,7 @@ func (g *group) add(r *replica, topics map[string]remoting.QueueData) (changed b
 	g.replicas = append(g.replicas, r)
 	slices.SortFunc(g.replicas, func(a, b *replica) int { return cmp.Compare(a.BrokerID, b.BrokerID) })
 	if r.leads() {
-		g.latest, g.topics = r.Registration, topics
+		g.latest = r.Registration
 	}
 	return changed
 }

@@ -39,15 +39,10 @@ func (t *routeTable) register(registration remoting.Registration, from link) err
 	if err := validate(registration); err != nil {
 		return err
 	}
-	topics := make(map[string]remoting.QueueData, len(registration.Topics))
-	for _, topic := range registration.Topics {
-		topics[topic.Name] = remoting.QueueData{
-			BrokerName: registration.BrokerName, ReadQueues: topic.ReadQueues, WriteQueues: topic.WriteQueues, Perm: topic.Perm, SysFlag: topic.SysFlag,
-		}
-	}
-	registration.Topics = nil
+	topics, deleted := topicsOf(registration), registration.Deleted
+	registration.Topics, registration.Deleted = nil, nil
 	r := &replica{Registration: registration, link: from}
-	changed, err := t.add(r, topics)
+	changed, err := t.add(r, topics, deleted)
 	if err != nil {
 		describe(t.refusals.Warn(), r).Err(err).Msg("refused a broker")
 	} else if changed {
@@ -57,26 +52,32 @@ func (t *routeTable) register(registration remoting.Registration, from link) err
 	return err
 }
 
-func (t *routeTable) add(r *replica, topics map[string]remoting.QueueData) (changed bool, err error) {
+func (t *routeTable) add(r *replica, topics map[string]remoting.QueueData, deleted []string) (changed bool, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	i, known := slices.BinarySearchFunc(t.groups, r.BrokerName, func(g *group, name string) int { return cmp.Compare(g.name, name) })
 	switch {
 	case t.frozen:
 		return false, remoting.Errorf(remoting.ShuttingDown, "the NameServer is stopping")
+	case r.Partial && (!known || !t.groups[i].continues(r)):
+		return false, errNothingToChange
 	case known:
 		if err := t.groups[i].check(r); err != nil {
 			return false, err
 		}
 	case len(t.groups) >= maxGroups:
-		return false, remoting.Errorf(remoting.QuotaExceeded, "the NameServer knows %d broker names already", maxGroups)
+		return false, remoting.Errorf(remoting.QuotaExceeded, "the NameServer knows %d broker names, which is the most; split the cluster", maxGroups)
 	default:
 		t.groups = slices.Insert(t.groups, i, &group{name: r.BrokerName})
 		t.dropDown(r.BrokerName)
 	}
 	silence := t.expiry
 	r.expiry = time.AfterFunc(silence, func() { t.expire(r, silence) })
-	return t.groups[i].add(r, topics), nil
+	g := t.groups[i]
+	if changed = g.add(r); r.leads() { // Topics count only for a leader.
+		err = g.setTopics(r, topics, deleted, maxRoutes-countRoutes(t.groups)+len(g.topics))
+	}
+	return changed, err
 }
 
 // setExpiry holds for each broker from its next registration.
@@ -203,5 +204,5 @@ func validate(r remoting.Registration) error {
 	}):
 		return remoting.Errorf(remoting.Invalid, "a broker may be on %d networks, each with a name, a host and a port; check networks", remoting.MaxNetworks)
 	}
-	return nil
+	return validateTopics(r.Topics, 0)
 }

@@ -22,6 +22,8 @@ type session struct {
 	client     netip.AddrPort
 	caller     *acl.Caller // Of the latest request.
 	registered bool        // Spares the route table a search whenever a mere client leaves.
+
+	pages []remoting.RegisteredTopic // Of a registration that is not whole yet.
 }
 
 func (n *NameServer) newSession(conn *server.Conn) server.Session {
@@ -136,12 +138,25 @@ func (s *session) register(request *server.Request) error {
 	if err := request.DecodeBody(&registration); err != nil {
 		return err
 	}
-	s.registered = true
-	err := s.routes.register(registration, s.link)
+	err := s.takePage(registration)
 	if err == nil {
 		request.Reply(remoting.StatusSuccess, nil, nil)
 	}
 	return err
+}
+
+func (s *session) takePage(r remoting.Registration) error {
+	earlier := s.pages
+	s.pages = nil
+	if err := validateTopics(r.Topics, len(earlier)); err != nil {
+		return err
+	}
+	if r.Topics = append(earlier, r.Topics...); r.More {
+		s.pages = r.Topics
+		return nil
+	}
+	s.registered = true
+	return s.routes.register(r, s.link)
 }
 
 func (s *session) deleteRoute(request *server.Request) error {

@@ -146,6 +146,12 @@ type Registration struct {
 	GroupID    uint64           // The Raft group's random id.
 	Term       uint64
 	Topics     []RegisteredTopic // Only from the leader.
+
+	// More says that the next registration on the connection continues Topics. Only the last one counts otherwise.
+	More bool
+	// Partial says that the topics are those of the last registration on the connection, without Deleted and then with Topics.
+	Partial bool
+	Deleted []string
 }
 
 // A RegisteredTopic is a topic's share on the registering broker.

@@ -10,13 +10,6 @@ import (
 	"github.com/perigeemq/perigeemq/remoting/server"
 )
 
-// What one connection may announce.
-const (
-	maxIDLength      = 512
-	maxGroups        = 4096
-	maxSubscriptions = 16 << 10
-)
-
 // A Member is one connection's part in a consumer group. It never changes; a heartbeat replaces it.
 type Member struct {
 	Conn *server.Conn
@@ -92,21 +85,4 @@ func (s Subscription) sameAs(other Subscription) bool {
 func (m *Member) sameAs(other *Member) bool {
 	return m != nil && other != nil && m.ClientID == other.ClientID && m.Model == other.Model &&
 		maps.EqualFunc(m.Subscriptions, other.Subscriptions, Subscription.sameAs)
-}
-
-func validate(h *remoting.Heartbeat) error {
-	if h.ClientID == "" || len(h.ClientID) > maxIDLength {
-		return remoting.Errorf(remoting.Invalid, "a client id has from 1 to %d bytes, not %d", maxIDLength, len(h.ClientID))
-	}
-	subscriptions := 0
-	for _, consumer := range h.Consumers {
-		if err := remoting.ValidateGroup(consumer.Group); err != nil {
-			return err
-		}
-		subscriptions += len(consumer.Subscriptions)
-	}
-	if len(h.Consumers) > maxGroups || len(h.Producers) > maxGroups || subscriptions > maxSubscriptions {
-		return remoting.Errorf(remoting.TooLarge, "a client may be in %d groups of each kind, with %d subscriptions in all", maxGroups, maxSubscriptions)
-	}
-	return nil
 }

@@ -14,22 +14,33 @@ func (r *Registry) Produces(conn *server.Conn, frame *remoting.Frame, caller *ac
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	c := r.client(conn, frame, caller)
-	r.produce(c, group)
+	if r.load.subscriptions < maxAllSubscriptions { // Else its next heartbeat is told why not.
+		r.produce(c, group)
+	}
 	// An application may pass a request on with its properties, so a send never takes an id from another connection.
 	if len(r.byID[id]) == 0 && c.ClientID == "" {
-		enlist(r.byID, &c.ids, id, c)
+		r.identify(c, id)
+	}
+}
+
+// identify lets replies find c under an id, and no longer under its oldest if it has too many.
+func (r *Registry) identify(c *client, id string) {
+	if enlist(r.byID, &c.ids, id, c) && len(c.ids) > maxIDs {
+		delist(r.byID, c.ids[0], c)
+		c.ids = slices.Delete(c.ids, 0, 1)
 	}
 }
 
 func (r *Registry) produce(c *client, group string) {
 	if enlist(r.producers, &c.producing, group, c) {
 		r.joins.Add(1)
+		r.load.subscriptions++
 	}
 }
 
 // enlist adds c to an index and the name to c's own list, and reports whether that is news.
 func enlist(index map[string][]*client, own *[]string, name string, c *client) bool {
-	if name == "" || len(name) > maxIDLength || len(*own) >= maxGroups || slices.Contains(*own, name) {
+	if !enlistable(*own, name) {
 		return false
 	}
 	index[name], *own = append(index[name], c), append(*own, name)

@@ -4,6 +4,7 @@ package clients
 
 import (
 	"cmp"
+	"maps"
 	"net/netip"
 	"slices"
 	"sync"
@@ -30,6 +31,8 @@ type Registry struct {
 	groups    map[string]*group
 	producers map[string][]*client // By producer group.
 	byID      map[string][]*client
+	readers   map[string]map[string]int // By topic and group: how many members subscribe.
+	load      load
 }
 
 type client struct {
@@ -50,7 +53,7 @@ type group struct {
 func New(log zerolog.Logger) *Registry {
 	return &Registry{
 		log: log, clients: map[*server.Conn]*client{}, groups: map[string]*group{},
-		producers: map[string][]*client{}, byID: map[string][]*client{},
+		producers: map[string][]*client{}, byID: map[string][]*client{}, readers: map[string]map[string]int{},
 	}
 }
 
@@ -73,9 +76,12 @@ func (r *Registry) Heartbeat(conn *server.Conn, frame *remoting.Frame, caller *a
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if err := r.roomFor(r.clients[conn], h); err != nil {
+		return err
+	}
 	c := r.client(conn, frame, caller)
 	c.ClientID = h.ClientID
-	enlist(r.byID, &c.ids, h.ClientID, c)
+	r.identify(c, h.ClientID)
 	for _, producer := range h.Producers {
 		r.produce(c, producer.Group)
 	}
@@ -114,10 +120,33 @@ func (r *Registry) setMember(c *client, name string, m *Member) {
 	if len(g.members) == 0 {
 		delete(r.groups, name)
 	}
+	r.count(m, 1)
+	r.count(old, -1)
 	r.Changes.Raise()
 	if !old.sameAs(m) {
 		r.noteConflicts(name, g)
 		notify(name, g.members)
+	}
+}
+
+// count adds a member to the load and the readers, or takes it off.
+func (r *Registry) count(m *Member, sign int) {
+	if m == nil {
+		return
+	}
+	r.load.add(m, sign)
+	for topic := range m.Subscriptions {
+		groups := r.readers[topic]
+		if groups == nil {
+			groups = map[string]int{}
+			r.readers[topic] = groups
+		}
+		if groups[m.Group] += sign; groups[m.Group] == 0 {
+			delete(groups, m.Group)
+		}
+		if len(groups) == 0 {
+			delete(r.readers, topic)
+		}
 	}
 }
 
@@ -136,8 +165,11 @@ func (r *Registry) Unregister(conn *server.Conn, h *remoting.UnregisterHeader) {
 	defer r.mu.Unlock()
 	if c := r.clients[conn]; c != nil {
 		r.setMember(c, h.ConsumerGroup, nil)
-		delist(r.producers, h.ProducerGroup, c)
-		c.producing = slices.DeleteFunc(c.producing, func(name string) bool { return name == h.ProducerGroup })
+		if i := slices.Index(c.producing, h.ProducerGroup); i >= 0 {
+			delist(r.producers, h.ProducerGroup, c)
+			c.producing = slices.Delete(c.producing, i, i+1)
+			r.load.subscriptions--
+		}
 	}
 }
 
@@ -153,6 +185,7 @@ func (r *Registry) Forget(conn *server.Conn) {
 	for name := range c.members {
 		r.setMember(c, name, nil)
 	}
+	r.load.subscriptions -= len(c.producing)
 	for _, name := range c.producing {
 		delist(r.producers, name, c)
 	}
@@ -194,13 +227,8 @@ func (r *Registry) Distinct(name string) []*Member {
 }
 
 // Subscribers returns the groups that have a member on a topic.
-func (r *Registry) Subscribers(topic string) (names []string) {
+func (r *Registry) Subscribers(topic string) []string {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	for name, g := range r.groups {
-		if slices.ContainsFunc(g.members, func(m *Member) bool { return m.Subscriptions[topic].Topic != "" }) {
-			names = append(names, name)
-		}
-	}
-	return names
+	return slices.Collect(maps.Keys(r.readers[topic]))
 }

@@ -2,6 +2,7 @@ package decide
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 
 	"github.com/perigeemq/perigeemq/broker/internal/fact"
@@ -41,7 +42,11 @@ func (p *Policy) EnsureGroup(d *Draft, name string) (fact.Group, error) {
 
 // EnsureRetryTopic returns the topic through which the group's failed messages come back.
 func EnsureRetryTopic(d *Draft, g fact.Group) (fact.Topic, error) {
-	return ensureTopic(d, remoting.RetryTopic(g.Name), max(g.RetryQueues, 1))
+	topic, err := ensureTopic(d, remoting.RetryTopic(g.Name), max(g.RetryQueues, 1))
+	if errors.Is(err, remoting.QuotaExceeded) {
+		return ensureTopic(d, remoting.RetryTopic(g.Name), 1)
+	}
+	return topic, err
 }
 
 func putGroup(d *Draft, g fact.Group) (fact.Group, error) {
@@ -50,8 +55,8 @@ func putGroup(d *Draft, g fact.Group) (fact.Group, error) {
 			g.ID, g.CopiesGone = shelved.ID, shelved.CopiesGone
 			return g, replaceGroup(d, shelved, g)
 		}
-		if d.State.Groups.AtMost() >= MaxGroups {
-			return g, remoting.Errorf(remoting.QuotaExceeded, "the broker has %d consumer groups, which is the most; delete some", MaxGroups)
+		if err := roomForGroup(d); err != nil {
+			return g, err
 		}
 		g.ID = d.Position()
 	}

@@ -29,7 +29,7 @@ func moveOffset(d *Draft, key fact.GroupQueue, o fact.Offset, move fact.Move) er
 		return putOffset(d, key, o)
 	}
 	moves := withMove(d, key, move)
-	if err := d.Need(fact.SizeOf(moves) + offsetRowSize); err != nil {
+	if err := cmp.Or(RoomForOffset(d, key), d.Need(fact.SizeOf(moves)+offsetRowSize)); err != nil {
 		return err
 	}
 	writeOffset(d, key, o) // First, since a reset is named by this fact's position.
@@ -99,9 +99,12 @@ func admits(era fact.Era, reading fact.Reading, now int64) bool {
 
 // NotePull records how a group pulls a queue from an offset on, unless that is known.
 func NotePull(d *Draft, key fact.GroupQueue, reading fact.Reading, from int64) error {
-	eras, _ := d.State.Eras.Latest(key)
+	eras, known := d.State.Eras.Latest(key)
 	if Recorded(eras, reading, from, d.Time()) {
 		return nil
+	}
+	if !known && d.State.Eras.AtMost() >= MaxOffsets {
+		return errTooManyPairs
 	}
 	first, _ := d.State.Store.Bounds(key.ID())
 	list := slices.DeleteFunc(slices.Clone(eras.List), func(e fact.Era) bool { return e.Until != 0 && e.Until <= first })

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/perigeemq/perigeemq/broker/internal/fact"
-	"github.com/perigeemq/perigeemq/remoting"
 )
 
 // Leases says how long locks last. Who owns a queue is a fact, but renewals are not, so a new
@@ -38,7 +37,7 @@ func (l *Leases) Lock(d *Draft, want fact.Lock, connection uint64) (granted bool
 		return false, nil
 	}
 	if !exists && d.State.Locks.AtMost() >= MaxLocks {
-		return false, remoting.Errorf(remoting.QuotaExceeded, "%d queues are locked, which is the most", MaxLocks)
+		return false, errTooManyLocks
 	}
 	if held != want {
 		if err := d.Need(offsetRowSize + len(want.Owner)); err != nil {

@@ -1,6 +1,8 @@
 package decide
 
 import (
+	"cmp"
+
 	"github.com/perigeemq/perigeemq/broker/internal/fact"
 	"github.com/perigeemq/perigeemq/remoting"
 )
@@ -66,7 +68,7 @@ func FollowReset(d *Draft, key fact.GroupQueue, reset int64) error {
 }
 
 func putOffset(d *Draft, key fact.GroupQueue, o fact.Offset) error {
-	if err := d.Need(offsetRowSize); err != nil {
+	if err := cmp.Or(RoomForOffset(d, key), d.Need(offsetRowSize)); err != nil {
 		return err
 	}
 	writeOffset(d, key, o)

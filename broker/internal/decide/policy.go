@@ -10,19 +10,6 @@ import (
 	"github.com/perigeemq/perigeemq/broker/internal/sequencer"
 )
 
-// Limits that keep the tables, which are in memory, bounded.
-const (
-	MaxTopics    = 50_000
-	MaxGroups    = 50_000
-	MaxQueues    = 1024 // Of one topic on one broker.
-	MaxStreams   = 256 << 10
-	MaxDedupKeys = 1_000_000
-	MaxLocks     = 1_000_000
-
-	maxUnwrittenParks = 500_000
-	maxAttributesSize = 4 << 10
-)
-
 // A Draft is the batch that decisions add their facts to.
 type Draft = sequencer.Draft
 

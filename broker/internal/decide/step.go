@@ -48,6 +48,9 @@ func (s *Step) Take(p *Policy, d *Draft) (fact.Offset, error) {
 	case s.To > d.End(key.Queue):
 		return o, remoting.Errorf(remoting.Invalid, "offset %d is past the end of the queue, %d", s.To, d.End(key.Queue))
 	}
+	if err := RoomForOffset(d, key); err != nil {
+		return o, err
+	}
 	if err := s.storeRecords(p, d); err != nil {
 		return o, err
 	}

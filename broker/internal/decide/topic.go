@@ -37,10 +37,10 @@ func ensureTopic(d *Draft, name string, queues int32) (fact.Topic, error) {
 }
 
 func putTopic(d *Draft, t fact.Topic) (fact.Topic, error) {
+	if err := roomForTopic(d, t); err != nil {
+		return t, err
+	}
 	if t.ID == 0 {
-		if d.State.Topics.AtMost() >= MaxTopics {
-			return t, remoting.Errorf(remoting.QuotaExceeded, "the broker has %d topics, which is the most; delete some", MaxTopics)
-		}
 		t.ID, t.Created = d.Position(), d.Time()
 	}
 	if err := d.Need(fact.SizeOf(t)); err != nil {
@@ -95,7 +95,7 @@ func changeAttributes(old, changes map[string]string) (map[string]string, error)
 		}
 	}
 	if size := fact.SizeOf(attributes); size > maxAttributesSize {
-		return nil, remoting.Errorf(remoting.TooLarge, "the attributes would take %d bytes; the limit is %d", size, maxAttributesSize)
+		return nil, remoting.Errorf(remoting.TooLarge, "the attributes would take %d bytes; the limit is %d, so remove some", size, maxAttributesSize)
 	}
 	return attributes, nil
 }

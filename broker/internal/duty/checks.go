@@ -53,15 +53,15 @@ type checked struct {
 // check asks about each half, and counts only the questions that were really sent.
 func (d *Duties) check(ctx context.Context, due []fact.Park) error {
 	var changed []checked
-	topics := d.Engine.State.TopicsByID()
 	for _, p := range due {
+		topic, _ := d.Engine.State.Topic(p.Topic)
 		if p.Checks >= d.Settings().MaxChecks {
 			c := checked{Park: p, spent: true}
 			if half, err := decide.Load(d.Engine.State, p); err == nil {
 				c.mark = fact.Mark{Kind: fact.MarkSetAside, Subject: p.ID}.On(half.Record)
 			}
 			changed = append(changed, c)
-		} else if half := d.ask(ctx, p, topics[p.Topic].Name); half != nil {
+		} else if half := d.ask(ctx, p, topic.Name); half != nil {
 			changed = append(changed, checked{Park: p, mark: fact.Mark{Kind: fact.MarkChecked, Subject: p.ID, Check: p.Checks + 1}.On(half)})
 		}
 	}

@@ -22,20 +22,11 @@ const (
 // sweepRows deletes the rows that have expired, or whose topic or group is gone.
 func (d *Duties) sweepRows(ctx context.Context) {
 	s := d.Engine.State
-	swept, topics, changed := d.Now(), s.TopicsByID(), s.TopicChanges.Next()
+	swept, deletions := d.Now(), s.TopicNews.Deletions()
 	for Sleep(ctx, sweepPoll) {
-		select {
-		case <-changed:
-			changed = s.TopicChanges.Next()
-			before := topics
-			topics = s.TopicsByID()
-			for id := range before {
-				if _, alive := topics[id]; !alive {
-					d.complain(ctx, "drop a deleted topic's parked messages", d.sweepParks(ctx))
-					break
-				}
-			}
-		default:
+		if latest := s.TopicNews.Deletions(); latest != deletions {
+			deletions = latest
+			d.complain(ctx, "drop a deleted topic's parked messages", d.sweepParks(ctx))
 		}
 		if d.Now().Sub(swept).Abs() > sweepInterval {
 			swept = d.Now()
@@ -81,7 +72,7 @@ func sweepTable[K comparable, V state.Row[K]](ctx context.Context, d *Duties, ta
 
 // sweepParks frees the quota at once. What it misses goes when it is due, or would be carried.
 func (d *Duties) sweepParks(ctx context.Context) error {
-	s, c := d.Engine.State, d.census()
+	s := d.Engine.State
 	for waiting := range fact.Waitings {
 		for from := park.First(waiting); ctx.Err() == nil; {
 			parks, _, err := s.Parks.Scan(from, math.MaxInt64, pageSize)
@@ -92,7 +83,10 @@ func (d *Duties) sweepParks(ctx context.Context) error {
 				break
 			}
 			from = park.CursorAt(parks[len(parks)-1]).Next()
-			orphans := slices.DeleteFunc(parks, func(p fact.Park) bool { return !c.TopicGone(p.Topic) })
+			orphans := slices.DeleteFunc(parks, func(p fact.Park) bool {
+				_, alive := s.Topic(p.Topic)
+				return alive
+			})
 			err = sequencer.Each(ctx, d.Engine.Inbox, orphans, func(draft *decide.Draft, p fact.Park) error {
 				return decide.IgnoreSettled(decide.Release(draft, p.ID, fact.Orphaned))
 			})

@@ -3,6 +3,7 @@ package fact
 import (
 	"strings"
 
+	"github.com/perigeemq/perigeemq/remoting"
 	"github.com/perigeemq/perigeemq/store"
 )
 
@@ -67,6 +68,17 @@ func (t Topic) Key() string { return t.Name }
 
 // Queues is how many queues can be addressed.
 func (t Topic) Queues() int32 { return max(t.ReadQueues, t.WriteQueues) }
+
+// HoldsCopies reports whether the topic is a group's retries or dead letters.
+func (t Topic) HoldsCopies() bool { return remoting.HoldsCopies([]byte(t.Name)) }
+
+// CountedQueues leaves out the one queue that a group needs for its retries, or for its dead letters.
+func (t Topic) CountedQueues() int {
+	if t.HoldsCopies() {
+		return int(max(t.Queues()-1, 0))
+	}
+	return int(t.Queues())
+}
 
 // Queue names the topic's queue of that number.
 func (t Topic) Queue(number int32) Queue { return Queue{Topic: t.ID, Number: number} }

@@ -13,7 +13,7 @@ import (
 // ErrNotLeader refuses a request that nothing was done for.
 var ErrNotLeader = remoting.Errorf(remoting.NotLeader, "the broker group is changing its leader; try again")
 
-var errBusy = remoting.Errorf(remoting.Busy, "the broker has %d pulls and look-ups open, which is the most", maxTasks)
+var errBusy = remoting.Errorf(remoting.Busy, "the broker has %d pulls and look-ups open, which is the most; try again", maxTasks)
 
 // An Answer is the means to answer one request, later too.
 type Answer struct {

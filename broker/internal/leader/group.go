@@ -50,7 +50,7 @@ func (s *Session) mayHaveOffsets(name string) bool {
 	s.SaveRidingCommits()
 	unsure := s.confirm() != nil
 	g, known := s.state.Groups.Get(name)
-	return unsure || !known || len(s.state.Offsets.Select(func(o fact.Offset) bool { return o.Group == g.ID })) > 0
+	return unsure || !known || len(s.state.Offsets.Of(g.ID)) > 0
 }
 
 func (s *Session) listGroups(r *server.Request) error {
@@ -150,9 +150,8 @@ func (s *Session) groupReport(r *server.Request) error {
 			return report, decide.NoGroup(h.Group)
 		}
 		report.Backlog, report.DeadLetters = s.reportBacklog(group), s.countDeadLetters(group)
-		topics := s.state.TopicsByID()
-		for _, lock := range s.state.Locks.Select(func(l fact.Lock) bool { return l.Group == group.ID }) {
-			if topic, alive := topics[lock.Topic]; alive {
+		for _, lock := range s.state.Locks.Of(group.ID) {
+			if topic, alive := s.state.Topic(lock.Topic); alive {
 				report.Locks = append(report.Locks, remoting.QueueLock{Queue: s.named(topic.Name, lock.Number), ClientID: lock.Owner, Ordered: !lock.UntilClose})
 			}
 		}

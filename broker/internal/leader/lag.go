@@ -19,13 +19,9 @@ type paces struct {
 
 // Backlogs returns how far each consumer group is behind, by the group's name. It waits for no other replica.
 func (s *Service) Backlogs() map[string]remoting.Backlog {
-	read, topics := map[int64][]string{}, s.state.TopicsByID()
-	for _, o := range s.state.Offsets.Select(nil) {
-		read[o.Group] = append(read[o.Group], topics[o.Topic].Name)
-	}
 	backlogs := map[string]remoting.Backlog{}
 	for _, group := range s.state.Groups.Select(func(g fact.Group) bool { return !g.Shelved() }) {
-		backlogs[group.Name] = s.backlog(group, append(read[group.ID], s.wantedBy(group)...))
+		backlogs[group.Name] = s.backlog(group, s.topicsOf(group))
 	}
 	return backlogs
 }
@@ -43,9 +39,13 @@ func (s *Service) watchPaces() {
 
 // topicsOf names, perhaps twice, the topics that a group has read or wants to.
 func (s *Service) topicsOf(group fact.Group) []string {
-	names, topics := s.wantedBy(group), s.state.TopicsByID()
-	for _, o := range s.state.Offsets.Select(func(o fact.Offset) bool { return o.Group == group.ID }) {
-		names = append(names, topics[o.Topic].Name)
+	names, read := s.wantedBy(group), map[int64]bool{}
+	for _, o := range s.state.Offsets.Of(group.ID) {
+		read[o.Topic] = true
+	}
+	for id := range read {
+		topic, _ := s.state.Topic(id)
+		names = append(names, topic.Name)
 	}
 	return names
 }
@@ -67,9 +67,11 @@ func (s *Service) subscribedBy(group fact.Group) (names []string) {
 func (s *Service) backlog(group fact.Group, topics []string) (b remoting.Backlog) {
 	slices.Sort(topics)
 	subscribed := s.subscribedBy(group)
+	slices.Sort(subscribed)
 	for _, name := range slices.Compact(topics) {
 		topic, _ := s.state.Topics.Get(name)
-		attended := !group.Paused && slices.Contains(subscribed, name)
+		_, wanted := slices.BinarySearch(subscribed, name)
+		attended := wanted && !group.Paused
 		for number := range topic.Queues() {
 			q := s.queueBacklog(fact.GroupQueue{Group: group.ID, Queue: topic.Queue(number)}, attended)
 			q.Queue = s.named(name, number)

@@ -48,10 +48,10 @@ func (s *Session) listParked(r *server.Request) error {
 }
 
 func (s *Session) pageOf(parks []fact.Park, more bool, query *remoting.ParkedQuery) (page remoting.ParkedPage, _ error) {
-	topics, wanted, bytes := s.state.TopicsByID(), int(cmp.Or(max(query.Max, 0), defaultParkedPage)), 0
+	wanted, bytes := int(cmp.Or(max(query.Max, 0), defaultParkedPage)), 0
 	page.Next, page.More = query.After, more
 	for _, p := range parks {
-		topic, alive := topics[p.Topic]
+		topic, alive := s.state.Topic(p.Topic)
 		if alive && (query.Topic == "" || topic.Name == query.Topic) && (query.Group == "" || p.Group == query.Group) {
 			if bytes += int(p.Size); len(page.Messages) == wanted || (len(page.Messages) > 0 && bytes > maxQueryBytes) {
 				page.More = true

@@ -37,6 +37,7 @@ type pull struct {
 	stock        bool
 	wish         wish
 
+	weight    int64 // Its part of pullsHeld.
 	mayHold   bool
 	confirmed bool // A majority has confirmed this leader since the pull came.
 }
@@ -79,6 +80,7 @@ func (p *pull) run(hold time.Duration) error {
 	var replaced chan struct{}
 	key := heldKey{p.group, p.topic, p.number}
 	defer func() {
+		p.pullsHeld.Add(-p.weight)
 		if replaced != nil {
 			p.held.leave(key, replaced)
 		}
@@ -97,6 +99,9 @@ func (p *pull) run(hold time.Duration) error {
 			return err
 		}
 		if expired == nil {
+			if err := p.countAsHeld(); err != nil {
+				return err
+			}
 			expired = time.After(hold)
 			if !p.stock && p.group != "" {
 				replaced = p.held.enter(key)

@@ -56,7 +56,8 @@ func (c *ridingCommits) decide(d *decide.Draft, key fact.GroupQueue) error {
 	if err := d.Need(fact.RowSize); err != nil {
 		return err
 	}
-	if offset, ok := c.take(key); ok && offset <= d.End(key.Queue) {
+	// A commit that has no room is dropped, lest it hold up others. An awaited one is told why.
+	if offset, ok := c.take(key); ok && offset <= d.End(key.Queue) && decide.RoomForOffset(d, key) == nil {
 		return decide.CommitOffset(d, key, offset)
 	}
 	return nil

@@ -63,6 +63,7 @@ type Service struct {
 
 	sessions      atomic.Uint64
 	lateDecisions atomic.Int64
+	pullsHeld     atomic.Int64
 
 	tasks tasks
 }

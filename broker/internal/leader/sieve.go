@@ -12,11 +12,16 @@ import (
 	"github.com/perigeemq/perigeemq/store"
 )
 
-const maxCachedFilters = 64
+// What a connection's cache holds, give or take the bytes of one filter.
+const (
+	maxCachedFilters = 64
+	maxCachedBytes   = 16 << 10
+)
 
 // A readCache is what a session remembers between pulls.
 type readCache struct {
 	filters map[expression]*filter.Filter // Only Handle uses it.
+	bytes   int                           // Of their text.
 
 	mu   sync.Mutex
 	told map[fact.GroupQueue]int64 // The last reset of each queue that the connection was told of.
@@ -42,10 +47,10 @@ func (s *Session) wishOf(h *remoting.PullHeader) (wish, error) {
 		if f, err = clients.ParseFilter(key.kind, key.text); err != nil {
 			return wish{}, err
 		}
-		if s.reading.filters == nil || len(s.reading.filters) == maxCachedFilters {
-			s.reading.filters = map[expression]*filter.Filter{}
+		if s.reading.filters == nil || len(s.reading.filters) == maxCachedFilters || s.reading.bytes > maxCachedBytes {
+			s.reading.filters, s.reading.bytes = map[expression]*filter.Filter{}, 0
 		}
-		s.reading.filters[key] = f
+		s.reading.filters[key], s.reading.bytes = f, s.reading.bytes+len(key.text)
 	}
 	return wish{inline: true, filter: f}, nil
 }

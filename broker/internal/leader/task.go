@@ -7,8 +7,8 @@ import (
 )
 
 const (
-	// maxTasks bounds the requests that run apart from their connections. Nearly all are held pulls.
-	maxTasks = 200_000
+	// maxTasks bounds the requests that run apart from their connections. Held pulls leave room for all others.
+	maxTasks = maxHeldPulls + 50_000
 	// So many goroutines wait so long for a next task. A new one would spend a third of a pull's time on growing its stack.
 	maxIdleWorkers = 64
 	maxIdleTime    = 20 * time.Millisecond

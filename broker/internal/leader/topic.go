@@ -90,10 +90,12 @@ func (s *Session) topicStats(r *server.Request) error {
 
 func (s *Session) topicConsumers(r *server.Request) error {
 	return describeTopic(s, r, func(t fact.Topic) remoting.GroupList {
-		names, groups := s.clients.Subscribers(t.Name), s.state.GroupsByID()
+		names := s.clients.Subscribers(t.Name)
 		for _, o := range s.state.Offsets.Select(func(o fact.Offset) bool { return o.Topic == t.ID }) {
-			if g, alive := groups[o.Group]; alive && !g.Shelved() {
-				names = append(names, g.Name)
+			for _, g := range s.state.Groups.Of(o.Group) {
+				if !g.Shelved() {
+					names = append(names, g.Name)
+				}
 			}
 		}
 		slices.Sort(names)

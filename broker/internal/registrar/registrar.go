@@ -3,6 +3,7 @@ package registrar
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -49,6 +50,7 @@ type Registrar struct {
 type link struct {
 	address string
 	conn    *remoting.Conn
+	told    told
 	warned  time.Time
 	last    atomic.Pointer[attempt]
 }
@@ -140,7 +142,10 @@ func (r *Registrar) run(l *link) {
 		again, topicsChanged := interval, a.topicsChanged
 		var lost <-chan struct{}
 		if a.err != nil {
-			again, topicsChanged = retryPause, nil
+			topicsChanged = nil
+		}
+		if a.err != nil && !errors.Is(a.err, remoting.QuotaExceeded) { // A NameServer that is full needs an operator.
+			again = retryPause
 		} else if l.conn != nil {
 			lost = l.conn.Done()
 		}
@@ -178,11 +183,14 @@ func (r *Registrar) register(l *link, view *engine.View) (err error) {
 			return err
 		}
 	}
-	ctx, cancel := context.WithTimeout(r.ctx, callTimeout)
-	defer cancel()
-	if _, err = l.conn.Ask(ctx, remoting.CodeRegisterBroker, nil, registration, nil); ctx.Err() != nil {
-		l.hangUp()
+	var next told
+	if registration.BrokerID == remoting.LeaderID {
+		next = r.addTopics(&registration, view, l.told)
 	}
+	if err = r.send(l, registration); err != nil {
+		next = told{}
+	}
+	l.told = next
 	return err
 }
 
@@ -190,7 +198,7 @@ func (l *link) hangUp() {
 	if l.conn != nil {
 		l.conn.Close()
 		<-l.conn.Done()
-		l.conn = nil
+		l.conn, l.told = nil, told{}
 	}
 }
 
@@ -201,25 +209,11 @@ func (r *Registrar) registration(view *engine.View) (_ remoting.Registration, wa
 	own.GroupID, own.Term = view.Group, view.Term
 	switch {
 	case view.Leading || (view.Failure != nil && r.engine.Alone()):
-		own.BrokerID, own.Topics = remoting.LeaderID, r.topics()
+		own.BrokerID = remoting.LeaderID
 	case view.Failure != nil || (view.Group != 0 && view.Number == 0):
 		return own, false
 	case view.Number != 0:
 		own.BrokerID = view.Number
 	}
 	return own, true
-}
-
-func (r *Registrar) topics() (topics []remoting.RegisteredTopic) {
-	for _, t := range r.engine.State.Topics.Select(nil) {
-		topics = append(topics, remoting.RegisteredTopic{
-			Name: t.Name, ReadQueues: t.ReadQueues, WriteQueues: t.WriteQueues, Perm: remoting.Perm(t.Perm), SysFlag: t.SysFlag,
-		})
-	}
-	for _, t := range r.config.BuiltIn() {
-		if _, created := r.engine.State.Topics.Get(t.Name); !created && remoting.ValidateTopic(t.Name) == nil {
-			topics = append(topics, t)
-		}
-	}
-	return topics
 }

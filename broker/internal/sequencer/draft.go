@@ -137,9 +137,7 @@ func (d *Draft) Park(q fact.Queue, rec record.View, p fact.Park) fact.Landing {
 func (d *Draft) DropTopic(t fact.Topic) {
 	d.State.Topics.Delete(d.Batch, fact.Topic{ID: t.ID, Name: t.Name})
 	d.last = nil
-	for q := range d.ends {
-		if q.Topic == t.ID {
-			delete(d.ends, q)
-		}
+	for number := range t.Queues() { // Any that it once had beyond these are never asked for again.
+		delete(d.ends, t.Queue(number))
 	}
 }

@@ -19,6 +19,8 @@ import (
 var ErrNewerFormat = errors.New("the log is in a newer format: upgrade this broker")
 
 // State is applied by one goroutine, which also runs the sequencer.
+//
+// [Table.Of] finds Topics and Groups by their own id, and Offsets and Locks by their group's.
 type State struct {
 	Store *store.Store
 
@@ -39,9 +41,12 @@ type State struct {
 	Trim        *Table[fact.Only, fact.Trim]
 	Parks       *Parks
 
+	PlainTopics, CopyTopics, CountedQueues *Tally[fact.Topic]
+
 	Arrivals     Arrivals
+	TopicNews    TopicNews
 	TopicChanges Signal
-	Changes      Signal // Of a topic or a group, or a reset of offsets.
+	Changes      Signal // That a held pull must hear of: to a topic or a group, or a reset of offsets.
 
 	tables   [fact.Kinds]table // By kind; nil where a kind has no Table.
 	decoder  fact.Decoder
@@ -76,6 +81,9 @@ func newState(st *store.Store) *State {
 	s.Trim = newTable[fact.Only, fact.Trim](s, fact.KindTrim)
 	s.Format.applied, s.Topics.applied, s.Trim.applied = checkFormat, s.topicApplied, s.trimApplied
 	s.Groups.applied, s.Offsets.applied, s.Imports.applied = s.groupApplied, s.offsetApplied, s.importApplied
+	s.Topics.owner, s.Groups.owner = func(t fact.Topic) int64 { return t.ID }, func(g fact.Group) int64 { return g.ID }
+	s.Offsets.owner, s.Locks.owner = func(o fact.Offset) int64 { return o.Group }, func(l fact.Lock) int64 { return l.Group }
+	s.tallyTopics()
 	s.defineDeaths()
 	s.defineLosses()
 	return s
@@ -167,15 +175,23 @@ func (s *State) topicApplied(t fact.Topic, deleted bool) error {
 	if deleted {
 		s.Store.DropTopic(t.ID)
 	}
+	s.TopicNews.add(t.Name, deleted)
 	s.TopicChanges.Raise()
-	s.Changes.Raise()
+	if deleted || !s.isNew(t.ID) {
+		s.Changes.Raise()
+	}
 	return nil
 }
 
-func (s *State) groupApplied(fact.Group, bool) error {
-	s.Changes.Raise()
+func (s *State) groupApplied(g fact.Group, deleted bool) error {
+	if deleted || g.Paused || !s.isNew(g.ID) {
+		s.Changes.Raise()
+	}
 	return nil
 }
+
+// isNew reports whether the entry that is being applied has created what has that id. No held pull waits for that.
+func (s *State) isNew(id int64) bool { return id >= s.applied.Position }
 
 func (s *State) offsetApplied(o fact.Offset, _ bool) error {
 	if o.Reset != 0 {

@@ -2,7 +2,6 @@ package state
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"sync"
 
@@ -29,9 +28,12 @@ type Table[K comparable, V Row[K]] struct {
 	proposed proposals[K, V]
 	applied  func(row V, deleted bool) error // What else an applied row causes; may be nil.
 	dead     func(*Census, V) bool           // Nil if a row ends only by being deleted.
+	owner    func(V) int64                   // The id under which Of finds a row; may be nil.
+	tallies  []*Tally[V]
 
-	mu   sync.RWMutex
-	rows map[K]Placed[V] // Written by the applying goroutine, which therefore reads it unlocked.
+	mu    sync.RWMutex
+	owned map[int64]map[K]struct{}
+	rows  map[K]Placed[V] // Written by the applying goroutine, which therefore reads it unlocked.
 }
 
 // proposals are the rows that were decided but are not applied yet.
@@ -62,7 +64,7 @@ type table interface {
 }
 
 func newTable[K comparable, V Row[K]](s *State, kind fact.Kind) *Table[K, V] {
-	t := &Table[K, V]{kind: kind, proposed: proposals[K, V]{}, rows: map[K]Placed[V]{}}
+	t := &Table[K, V]{kind: kind, proposed: proposals[K, V]{}, rows: map[K]Placed[V]{}, owned: map[int64]map[K]struct{}{}}
 	s.tables[kind] = t
 	return t
 }
@@ -84,7 +86,10 @@ func (t *Table[K, V]) Len() int {
 
 // Select returns the applied rows that keep accepts (all, if it is nil), in the order of the log.
 func (t *Table[K, V]) Select(keep func(V) bool) []V {
-	placed := t.placed(func(p Placed[V]) bool { return keep == nil || keep(p.Row) })
+	return rowsOf(t.placed(func(p Placed[V]) bool { return keep == nil || keep(p.Row) }))
+}
+
+func rowsOf[V any](placed []Placed[V]) []V {
 	rows := make([]V, len(placed))
 	for i, p := range placed {
 		rows[i] = p.Row
@@ -134,6 +139,7 @@ func (t *Table[K, V]) Put(b *fact.Batch, row V) { t.propose(b, row, false) }
 func (t *Table[K, V]) Delete(b *fact.Batch, row V) { t.propose(b, row, true) }
 
 func (t *Table[K, V]) propose(b *fact.Batch, row V, deleted bool) {
+	t.count(row, deleted)
 	t.proposed[row.Key()] = proposal[V]{Placed[V]{row, fact.AddRow(b, t.kind, row, deleted)}, deleted}
 }
 
@@ -143,11 +149,16 @@ func (t *Table[K, V]) apply(d *fact.Decoder, f fact.Fact) error {
 		return err
 	}
 	key := row.Key()
+	if len(t.tallies) > 0 {
+		if _, own := t.proposed[key]; !own {
+			t.forgetTallies()
+		}
+	}
 	t.mu.Lock()
 	if f.Deleted {
-		delete(t.rows, key)
+		t.unset(key)
 	} else {
-		t.rows[key] = Placed[V]{row, f.Position}
+		t.set(key, Placed[V]{row, f.Position})
 	}
 	t.mu.Unlock()
 	t.proposed.settle(key, f.Position)
@@ -157,12 +168,16 @@ func (t *Table[K, V]) apply(d *fact.Decoder, f fact.Fact) error {
 	return t.applied(row, f.Deleted)
 }
 
-func (t *Table[K, V]) dropProposals() { clear(t.proposed) }
+func (t *Table[K, V]) dropProposals() {
+	clear(t.proposed)
+	t.forgetTallies()
+}
 
 func (t *Table[K, V]) clear() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.rows = map[K]Placed[V]{}
+	t.rows, t.owned = map[K]Placed[V]{}, map[int64]map[K]struct{}{}
+	t.forgetTallies()
 }
 
 // capture only copies the rows, so that the slow part runs off the applying goroutine.
@@ -183,7 +198,7 @@ func (t *Table[K, V]) restore(encoded []byte) error {
 		return err
 	}
 	for _, p := range rows {
-		t.rows[p.Row.Key()] = p
+		t.set(p.Row.Key(), p)
 	}
 	return nil
 }
@@ -202,7 +217,12 @@ func (t *Table[K, V]) forget(before int64) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	maps.DeleteFunc(t.rows, func(_ K, p Placed[V]) bool { return p.Position < before })
+	for key, p := range t.rows {
+		if p.Position < before {
+			t.unset(key)
+		}
+	}
+	t.forgetTallies()
 }
 
 func (t *Table[K, V]) stale(before int64, c *Census) []Carry {

@@ -38,7 +38,7 @@ func (t *Table) Load(state State) error {
 		id := ID{Topic: saved.Topic, Queue: saved.Queue}
 		q := &queue{seed: id.seed(), first: saved.First, next: saved.End}
 		q.end.Store(saved.End)
-		t.queues[id] = q
+		t.queues[id], t.highest = q, max(t.highest, id.Queue)
 	}
 	if err := t.files.Load(state.Files); err != nil {
 		return err

@@ -33,6 +33,7 @@ type Table struct {
 	queues map[ID]*queue
 
 	unpublished []*queue
+	highest     int32 // No queue has had a higher number.
 }
 
 type queue struct {
@@ -154,7 +155,7 @@ func (t *Table) raise(id ID, first int64) *queue {
 	q := t.queues[id]
 	if q == nil {
 		q = &queue{seed: id.seed()}
-		t.queues[id] = q
+		t.queues[id], t.highest = q, max(t.highest, id.Queue)
 	}
 	q.raise(first)
 	return q
@@ -170,7 +171,13 @@ func (q *queue) raise(first int64) {
 func (t *Table) DropTopic(topic int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	maps.DeleteFunc(t.queues, func(id ID, _ *queue) bool { return id.Topic == topic })
+	if int(t.highest) >= len(t.queues) {
+		maps.DeleteFunc(t.queues, func(id ID, _ *queue) bool { return id.Topic == topic })
+		return
+	}
+	for number := range t.highest + 1 {
+		delete(t.queues, ID{Topic: topic, Queue: number})
+	}
 }
 
 // Trim takes out the files that point only before a log position, and returns them for the caller to remove.
