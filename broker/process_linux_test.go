@@ -33,6 +33,7 @@ type process struct {
 	command []string
 	dir     string
 	running *exec.Cmd
+	log     *journal // Of the latest start.
 }
 
 // startProcess returns a running broker that has the topic orders, with four queues.
@@ -62,7 +63,7 @@ func (p *process) start() {
 	// The user's own settings stay out, and no broker outlives the test.
 	cmd.Env, cmd.Stderr, cmd.SysProcAttr = []string{}, log, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	must(p.t, cmd.Start())
-	p.running = cmd
+	p.running, p.log = cmd, log
 	eventually(p.t, "the broker serves", func() bool { return servingLine.MatchString(log.String()) })
 	p.conn = dial(p.t, servingLine.FindStringSubmatch(log.String())[1], remoting.Msgpack)
 }

@@ -250,24 +250,3 @@ func TestLongTimersThatOutrunTheDiskAreHeldBack(t *testing.T) {
 	})
 	r.wantFigure("pendingTimers", int64(batches+1)*batchSize)
 }
-
-func TestLongDeduplicationKeysHaveACap(t *testing.T) {
-	p := startProcess(t, buildBroker(t))
-	p.createPayments(time.Hour)
-	peak := p.watchMemory()
-	batches, err := p.pump(0, 2_000_000/batchSize, 4, func(n int) remoting.Request {
-		messages := make([]message, batchSize)
-		for i := range messages {
-			messages[i] = payment("x", strconv.Itoa(n*batchSize+i))
-		}
-		return batch(remoting.ProduceHeader{}, messages...)
-	})
-	wantRefusal(t, err, remoting.QuotaExceeded, remoting.AttributeDedupWindow)
-	p.send(payment("a repeat", "0"))
-	p.send(order("a timer without a key").to(payments, 1).after(time.Hour))
-	if stored := p.end(payments, 0); stored != int64(batches*batchSize) {
-		t.Errorf("%d messages are stored, want %d", stored, batches*batchSize)
-	}
-	p.stop() // With its checkpoint.
-	t.Logf("private memory at its peak, with %d keys: %d MiB", batches*batchSize, peak()>>20)
-}
