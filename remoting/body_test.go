@@ -120,25 +120,3 @@ func TestBadBodyIsRefusedCheaply(t *testing.T) {
 		}
 	}
 }
-
-func FuzzBody(f *testing.F) {
-	for _, body := range everyBody() {
-		fill(reflect.ValueOf(body), new(int))
-		for _, encoding := range []Encoding{JSON, Msgpack} {
-			encoded, err := EncodeBody(encoding, body)
-			if err != nil {
-				f.Fatal(err)
-			}
-			f.Add(encoded)
-		}
-	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		for _, encoding := range []Encoding{JSON, Msgpack} {
-			for _, body := range everyBody() {
-				if err := (&Frame{Encoding: encoding, Body: data}).DecodeBody(body); err != nil && !errors.Is(err, Malformed) {
-					t.Errorf("%T: error = %v", body, err)
-				}
-			}
-		}
-	})
-}

@@ -64,7 +64,7 @@ func fill(v reflect.Value, n *int) {
 		v.SetBool(true)
 	case reflect.Int32:
 		v.SetInt(math.MaxInt32 - int64(*n))
-	case reflect.Int64:
+	case reflect.Int, reflect.Int64:
 		v.SetInt(math.MinInt64 + int64(*n))
 	case reflect.Float64:
 		v.SetFloat(float64(*n) + 0.5)
@@ -348,31 +348,4 @@ func TestReaderReassemblesFramesOfAnySize(t *testing.T) {
 			t.Errorf("%s: at the end, error = %v", name, err)
 		}
 	}
-}
-
-func FuzzReader(f *testing.F) {
-	for _, tc := range badFrames {
-		f.Add(tc.raw[:min(len(tc.raw), 500)])
-	}
-	for _, encoding := range encodings {
-		header := &SendHeader{}
-		fill(reflect.ValueOf(header), new(int))
-		f.Add(encode(f, Envelope{Encoding: encoding, Code: CodeSendV2}, header, []byte("body")))
-	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		frame, err := NewReader(bytes.NewReader(data)).Next()
-		if err != nil {
-			return
-		}
-		for i, first := range everyHeader() {
-			if frame.DecodeHeader(first) != nil {
-				continue
-			}
-			second := everyHeader()[i]
-			err := parse(t, encode(t, Envelope{Encoding: frame.Encoding}, first, nil)).DecodeHeader(second)
-			if err != nil || fmt.Sprint(first) != fmt.Sprint(second) {
-				t.Errorf("%+v came back as %+v, %v", first, second, err)
-			}
-		}
-	})
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/perigeemq/perigeemq/store"
 )
 
-func smallest(t *testing.T) store.Config {
+func smallest(t testing.TB) store.Config {
 	config := tiny(t)
 	config.FileSize, config.QueueFileEntries, config.IndexEntries = 4<<10, 8, 4
 	return config

@@ -88,24 +88,23 @@ func TestTagHashIsJavasStringHash(t *testing.T) {
 	}
 }
 
-func FuzzTagHash(f *testing.F) {
-	f.Add("ok🚀 订单\xff\xf0\x9f")
-	f.Fuzz(func(t *testing.T, tag string) {
-		var want int32
-		for _, unit := range utf16.Encode([]rune(tag)) {
-			want = 31*want + int32(unit)
-		}
-		if text, raw := record.TagHash(tag), record.TagHash([]byte(tag)); text != int64(want) || raw != text {
-			t.Errorf("TagHash(%q) = %d, and %d of its bytes, want %d", tag, text, raw, want)
-		}
-	})
+// FuzzProperties holds that the ways to read properties agree, and that an edit touches only what it names.
+func wantJavaHash(t *testing.T, tag string) {
+	var want int32
+	for _, unit := range utf16.Encode([]rune(tag)) {
+		want = 31*want + int32(unit)
+	}
+	if text, raw := record.TagHash(tag), record.TagHash([]byte(tag)); text != int64(want) || raw != text {
+		t.Errorf("TagHash(%q) = %d, and %d of its bytes, want %d", tag, text, raw, want)
+	}
 }
 
-// FuzzProperties holds that the ways to read properties agree, and that an edit touches only what it names.
 func FuzzProperties(f *testing.F) {
 	f.Add([]byte(properties("TAGS=paid;KEYS=a b")), "TAGS", "new")
 	f.Add([]byte(properties("a=1;;a=2;=3;bare;b==")), "a", "")
+	f.Add([]byte{}, "TAGS", "ok🚀 订单\xff\xf0\x9f")
 	f.Fuzz(func(t *testing.T, raw []byte, name, value string) {
+		wantJavaHash(t, value)
 		if record.ValidateProperty(name, value) != nil {
 			t.Skip()
 		}

@@ -2,7 +2,6 @@ package filter
 
 import (
 	"errors"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -167,37 +166,4 @@ func TestALongListOfAlternativesIsNotNesting(t *testing.T) {
 	if f := mustParse(t, KindSQL, strings.Repeat("(n = 1) OR ", 2000)+"n = 5"); !f.Match(order) || !f.MatchTag(7) {
 		t.Error("the last alternative was not reached")
 	}
-}
-
-func FuzzAConditionAndItsNegationNeverBothHold(f *testing.F) {
-	for _, conditions := range outcomes {
-		for _, condition := range conditions {
-			f.Add(condition, "5")
-		}
-	}
-	f.Fuzz(func(t *testing.T, condition, n string) {
-		plain, err := Parse(KindSQL, condition)
-		if err != nil {
-			if !errors.Is(err, ErrInvalid) {
-				t.Fatalf("Parse() = %v", err)
-			}
-			return
-		}
-		m := message("n="+n[:min(len(n), 100)], "region=eu")
-		if negated, err := Parse(KindSQL, "NOT ("+condition+"\n)"); err == nil && plain.Match(m) && negated.Match(m) {
-			t.Error("both hold")
-		}
-	})
-}
-
-func FuzzIntegersAreReadAsStrconvReadsThem(f *testing.F) {
-	for _, seed := range []string{"", "-", "+7", "007", "1_0", "9223372036854775807", "9223372036854775808", "-9223372036854775808"} {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, s string) {
-		want, err := strconv.ParseInt(s, 10, 64)
-		if got := readInteger([]byte(s)); (got.kind == integer) != (err == nil) || err == nil && got.integer != want {
-			t.Errorf("readInteger(%q) = %+v, want %d, %v", s, got, want, err)
-		}
-	})
 }

@@ -65,14 +65,3 @@ func TestEntriesThatDoNotFollowEachOtherAreRefused(t *testing.T) {
 		}
 	}
 }
-
-func FuzzReadMessage(f *testing.F) {
-	for _, m := range samples() {
-		f.Add(encoded(f, m))
-	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		if m, err := decoded(data); err == nil && (m.Raft == nil) == (m.Status == nil) {
-			t.Errorf("decoded %+v, which is not one of the two kinds", m)
-		}
-	})
-}

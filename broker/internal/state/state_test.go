@@ -11,14 +11,14 @@ import (
 	"github.com/perigeemq/perigeemq/store/vfs/faultfs"
 )
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
 }
 
-func openStore(t *testing.T, dir string) *store.Store {
+func openStore(t testing.TB, dir string) *store.Store {
 	t.Helper()
 	st, err := store.Open(store.Config{Dir: dir, FileSize: 64 << 10, FS: faultfs.New()})
 	must(t, err)
@@ -26,7 +26,7 @@ func openStore(t *testing.T, dir string) *store.Store {
 	return st
 }
 
-func openState(t *testing.T, dir string) *State {
+func openState(t testing.TB, dir string) *State {
 	t.Helper()
 	s, err := Open(openStore(t, dir), dir, zerolog.Nop())
 	must(t, err)
@@ -34,7 +34,7 @@ func openState(t *testing.T, dir string) *State {
 }
 
 // propose appends the entry that decide fills, and leaves it to the caller to apply.
-func propose(t *testing.T, s *State, decide func(*fact.Batch)) store.Entry {
+func propose(t testing.TB, s *State, decide func(*fact.Batch)) store.Entry {
 	t.Helper()
 	var b fact.Batch
 	log := s.Store.Log()
