@@ -8,6 +8,8 @@ import (
 
 	"github.com/vmihailenco/msgpack/v5"
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
+
+	"github.com/perigeemq/perigeemq/internal/unpack"
 )
 
 // A msgpack header is a map, and a reader skips the keys it does not know:
@@ -16,10 +18,7 @@ import (
 //
 // A value under "x" is a string, an integer or a boolean.
 
-const (
-	maxMsgpackDepth = 32
-	maxMsgpackItems = 1 << 20 // An item of one byte may decode into a struct of a hundred.
-)
+const maxMsgpackItems = 1 << 20 // An item of one byte may decode into a struct of a hundred.
 
 // UnmarshalMsgpack decodes one msgpack value from a source that is not trusted. The library alone
 // believes every length and recurses without limit, so this first checks that all lengths fit in
@@ -27,7 +26,7 @@ const (
 // Extension types, time.Time among them, are refused.
 func UnmarshalMsgpack(data []byte, v any) error {
 	s := msgpackScanner{data: data}
-	s.skip(0)
+	s.skip()
 	err := s.finish()
 	if err == nil {
 		err = msgpack.Unmarshal(data, v)
@@ -40,9 +39,8 @@ func UnmarshalMsgpack(data []byte, v any) error {
 
 // A msgpackScanner walks msgpack without allocating. Its first error sticks, and ends the input.
 type msgpackScanner struct {
-	data  []byte
-	items uint64 // In the arrays skipped so far.
-	err   error
+	data []byte
+	err  error
 }
 
 func (f *Frame) parseMsgpack(header []byte) error {
@@ -66,7 +64,7 @@ func (f *Frame) parseMsgpack(header []byte) error {
 		case "x":
 			f.parseMsgpackFields(&s)
 		default:
-			s.skip(0)
+			s.skip()
 		}
 	}
 	if !hasCode {
@@ -86,7 +84,7 @@ func (f *Frame) parseMsgpackFields(s *msgpackScanner) {
 		if v.text, v.number, v.kind, ok = s.scalar(); ok {
 			f.fields = append(f.fields, v)
 		} else {
-			s.skip(0)
+			s.skip()
 		}
 	}
 }
@@ -183,40 +181,16 @@ func (s *msgpackScanner) mapSize() uint64 {
 }
 
 // skip passes over a value of any shape.
-func (s *msgpackScanner) skip(depth int) {
-	if _, _, _, ok := s.scalar(); ok {
-		return
-	}
-	var children uint64
-	switch code := byte(s.unsigned(1)); {
-	case code == msgpcode.Nil:
-	case code == msgpcode.Float || code == msgpcode.Double:
-		s.take(4 << (code - msgpcode.Float))
-	case msgpcode.IsExt(code): // Where it expects a map, the library would decode the payload unchecked.
+func (s *msgpackScanner) skip() {
+	switch extent, err := unpack.Measure(s.data); {
+	case err != nil:
+		s.fail(err)
+	case extent.Times > 0: // Where it expects a map, the library would decode the payload unchecked.
 		s.fail(errors.New("extension types are not allowed"))
-	case msgpcode.IsFixedMap(code):
-		children = 2 * uint64(code&msgpcode.FixedMapMask)
-	case code == msgpcode.Map16 || code == msgpcode.Map32:
-		children = 2 * s.unsigned(2<<(code-msgpcode.Map16))
-	case msgpcode.IsFixedArray(code):
-		children = uint64(code & msgpcode.FixedArrayMask)
-		s.items += children
-	case code == msgpcode.Array16 || code == msgpcode.Array32:
-		children = s.unsigned(2 << (code - msgpcode.Array16))
-		s.items += children
-	default:
-		s.fail(fmt.Errorf("no value starts with the byte %#x", code))
-	}
-	switch {
-	case children > uint64(len(s.data)):
-		s.fail(errCutShort)
-	case s.items > maxMsgpackItems:
+	case extent.Items > maxMsgpackItems:
 		s.fail(fmt.Errorf("its arrays hold more than %d items", maxMsgpackItems))
-	case children > 0 && depth == maxMsgpackDepth:
-		s.fail(fmt.Errorf("it is nested more than %d deep", maxMsgpackDepth))
-	}
-	for ; children > 0 && s.err == nil; children-- {
-		s.skip(depth + 1)
+	default:
+		s.data = s.data[extent.Bytes:]
 	}
 }
 

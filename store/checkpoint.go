@@ -10,6 +10,7 @@ import (
 
 	"github.com/vmihailenco/msgpack/v5"
 
+	"github.com/perigeemq/perigeemq/internal/unpack"
 	"github.com/perigeemq/perigeemq/store/internal/commitlog"
 	"github.com/perigeemq/perigeemq/store/internal/consumequeue"
 	"github.com/perigeemq/perigeemq/store/internal/disk"
@@ -160,7 +161,10 @@ func (s *Store) readCheckpoint() (*savedCheckpoint, error) {
 	}
 	var saved savedCheckpoint
 	if err == nil {
-		err = msgpack.Unmarshal(data, &saved)
+		err = unpack.Unmarshal(data, &saved)
+	}
+	if err == nil && !saved.Log.Possible() {
+		err = errors.New("it describes a log that cannot be")
 	}
 	if err != nil {
 		s.config.Logger.Warn().Err(err).Msg("The checkpoint is unusable")

@@ -14,6 +14,7 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 
 	"github.com/perigeemq/perigeemq/broker/internal/logcopy"
+	"github.com/perigeemq/perigeemq/internal/unpack"
 	"github.com/perigeemq/perigeemq/store"
 	"github.com/perigeemq/perigeemq/store/vfs"
 )
@@ -80,7 +81,11 @@ func (p *piece) read(dir string, visit func(store.Entry) error) error {
 	decoder := msgpack.NewDecoder(bufio.NewReaderSize(io.NewSectionReader(file, 0, p.Size), pieceBuffer))
 	for at := p.Start; at != p.End; {
 		var e logcopy.Entry
-		if err := decoder.Decode(&e); err != nil {
+		raw, err := decoder.DecodeRaw() // Unlike Decode, it believes a length only as the bytes come.
+		if err == nil {
+			err = unpack.Unmarshal(raw, &e)
+		}
+		if err != nil {
 			return fmt.Errorf("%s: %w: %w", path, errPiece, err)
 		}
 		if !continues(at, &e) {

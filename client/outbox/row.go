@@ -12,6 +12,7 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 
 	"github.com/perigeemq/perigeemq/client"
+	"github.com/perigeemq/perigeemq/internal/unpack"
 )
 
 // An Entry is a message that waits in an outbox.
@@ -73,7 +74,7 @@ func (r *row) fields() []any {
 // message returns the message as it was added. With an error, it has only its topic and body.
 func (r *row) message() (client.Message, error) {
 	var h header
-	if err := msgpack.Unmarshal(r.header, &h); err != nil {
+	if err := unpack.Unmarshal(r.header, &h); err != nil {
 		return client.Message{Topic: r.topic, Body: r.body}, fmt.Errorf("the row's header is damaged, so it can only be discarded: %w", err)
 	}
 	return client.Message{

@@ -11,6 +11,7 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 
 	"github.com/perigeemq/perigeemq/client"
+	"github.com/perigeemq/perigeemq/internal/unpack"
 )
 
 // An Entry is a message in a spool.
@@ -55,7 +56,7 @@ func decode(data []byte) (Entry, error) {
 		return Entry{}, errors.New("the file is damaged: its checksum is wrong")
 	}
 	var r record
-	if err := msgpack.Unmarshal(payload, &r); err != nil {
+	if err := unpack.Unmarshal(payload, &r); err != nil {
 		return Entry{}, fmt.Errorf("the file is damaged: %w", err)
 	}
 	return Entry{Message: r.Message, Time: r.Time, Error: r.Error}, nil

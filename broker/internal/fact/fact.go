@@ -17,6 +17,7 @@ import (
 
 	"github.com/vmihailenco/msgpack/v5"
 
+	"github.com/perigeemq/perigeemq/internal/unpack"
 	"github.com/perigeemq/perigeemq/remoting/record"
 	"github.com/perigeemq/perigeemq/store"
 )
@@ -130,7 +131,11 @@ func Decode[V any](d *Decoder, f Fact) (V, error) {
 		d.msgpack = msgpack.NewDecoder(&d.source)
 	}
 	var row V
-	if err := d.msgpack.Decode(&row); err != nil {
+	_, err := unpack.Measure(f.payload)
+	if err == nil {
+		err = d.msgpack.Decode(&row)
+	}
+	if err != nil {
 		return row, fmt.Errorf("decode %T: %w", row, err)
 	}
 	return row, nil

@@ -1,8 +1,7 @@
 package fact
 
 import (
-	"github.com/vmihailenco/msgpack/v5"
-
+	"github.com/perigeemq/perigeemq/internal/unpack"
 	"github.com/perigeemq/perigeemq/remoting/record"
 	"github.com/perigeemq/perigeemq/store"
 )
@@ -132,6 +131,6 @@ func (m Mark) On(rec record.View) record.View {
 
 // MarkIn returns the mark that a record holds, if it holds one.
 func MarkIn(rec record.View) (m Mark, holds bool) {
-	holds = rec.QueueOffset() == MarkOffset && msgpack.Unmarshal(rec.Body(), &m) == nil
+	holds = rec.QueueOffset() == MarkOffset && unpack.Unmarshal(rec.Body(), &m) == nil
 	return m, holds
 }

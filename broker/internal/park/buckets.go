@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"hash/crc32"
 	"iter"
 	"maps"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/perigeemq/perigeemq/broker/internal/fact"
+	"github.com/perigeemq/perigeemq/internal/unpack"
 )
 
 // Most parks are never carried, so rows are kept by position, which then is the id too.
@@ -47,6 +49,24 @@ func bucketsOf(tx *bolt.Tx) buckets {
 	return buckets{tx.Bucket(rowsBucket), tx.Bucket(movedBucket), tx.Bucket(dueBucket), tx.Bucket(spentBucket), tx.Bucket(summaryBucket)}
 }
 
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// encode returns msgpack and then its CRC-32C, since bbolt checks no page but its first two.
+func encode(value any) ([]byte, error) {
+	encoded, err := msgpack.Marshal(value)
+	return binary.BigEndian.AppendUint32(encoded, crc32.Checksum(encoded, castagnoli)), err
+}
+
+func (b buckets) decode(encoded []byte, value any) error {
+	end := len(encoded) - crc32.Size
+	if end < 0 || binary.BigEndian.Uint32(encoded[end:]) != crc32.Checksum(encoded[:end], castagnoli) {
+		return b.damaged("a row fails its checksum")
+	}
+	return unpack.Unmarshal(encoded[:end], value)
+}
+
+func (b buckets) damaged(cause string) error { return damaged(b.summary.Tx().DB().Path(), cause) }
+
 func (b buckets) isSpent(id int64) bool { return b.spent.Get(number(id)) != nil }
 
 func (b buckets) get(id int64) (r row, ok bool, err error) {
@@ -58,7 +78,7 @@ func (b buckets) get(id int64) (r row, ok bool, err error) {
 	if value == nil || b.isSpent(id) {
 		return r, false, nil
 	}
-	err = msgpack.Unmarshal(value, &r)
+	err = b.decode(value, &r)
 	return r, err == nil && r.ID == id, err
 }
 
@@ -72,6 +92,9 @@ func (b buckets) byDue(from Cursor) iter.Seq[int64] {
 		var heads []*head
 		for run := range uint32(b.due.Sequence()) {
 			start := from.key(run)
+			if next, _ := b.due.Cursor().Seek(start); next == nil {
+				break // The count of runs has no checksum, and may be billions.
+			}
 			h := &head{Cursor: b.due.Cursor(), prefix: start[:duePrefix]}
 			if h.key, _ = h.Seek(start); bytes.HasPrefix(h.key, h.prefix) {
 				heads = append(heads, h)
@@ -94,7 +117,7 @@ func (b buckets) write(l *layer) error {
 	b.rows.FillPercent, b.due.FillPercent = 0.95, 0.8
 	var runs []int
 	if saved := b.summary.Get(runsKey); saved != nil {
-		if err := msgpack.Unmarshal(saved, &runs); err != nil {
+		if err := b.decode(saved, &runs); err != nil {
 			return err
 		}
 	}
@@ -128,7 +151,7 @@ func (b buckets) write(l *layer) error {
 }
 
 func (b buckets) save(key []byte, value any) error {
-	encoded, err := msgpack.Marshal(value)
+	encoded, err := encode(value)
 	if err != nil {
 		return err
 	}
@@ -136,7 +159,7 @@ func (b buckets) save(key []byte, value any) error {
 }
 
 func (b buckets) put(r row) error {
-	value, err := msgpack.Marshal(&r)
+	value, err := encode(&r)
 	if err == nil && r.Position != r.ID {
 		err = b.moved.Put(number(r.ID), number(r.Position))
 	}

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"runtime/debug"
 	"time"
 
-	"github.com/vmihailenco/msgpack/v5"
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/perigeemq/perigeemq/broker/internal/fact"
@@ -62,7 +62,8 @@ func (d *disk) load(want Version) (summary, error) {
 				return fmt.Errorf("%s has another layout: it lacks %q", d.path, name)
 			}
 		}
-		return msgpack.Unmarshal(tx.Bucket(summaryBucket).Get(summaryKey), &s)
+		b := bucketsOf(tx)
+		return b.decode(b.summary.Get(summaryKey), &s)
 	})
 	if err == nil && s.Written < want.Written {
 		err = fmt.Errorf("%s is older than the checkpoint", d.path)
@@ -73,7 +74,9 @@ func (d *disk) load(want Version) (summary, error) {
 	return s, nil
 }
 
-func (d *disk) open() error {
+func (d *disk) open() (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer d.guard(&err)
 	db, err := bolt.Open(d.path, 0o600, &bolt.Options{
 		Timeout:         time.Second,
 		ReadOnly:        d.readOnly,
@@ -128,8 +131,12 @@ func (d *disk) version(written int64) (Version, error) {
 // guard turns bbolt's panic over a damaged page into an error that names the cure.
 func (d *disk) guard(err *error) {
 	if cause := recover(); cause != nil {
-		*err = fmt.Errorf("%s is damaged (%v): stop the broker and delete that file to have it rebuilt", d.path, cause)
+		*err = damaged(d.path, fmt.Sprint(cause))
 	}
+}
+
+func damaged(path, cause string) error {
+	return fmt.Errorf("%s is damaged (%s): stop the broker and delete that file to have it rebuilt", path, cause)
 }
 
 // view runs read unless nothing has been written yet.
@@ -137,6 +144,7 @@ func (d *disk) view(read func(*bolt.Tx) error) (err error) {
 	if !d.exists() {
 		return nil
 	}
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer d.guard(&err)
 	return d.db.View(func(tx *bolt.Tx) error {
 		if tx.Bucket(summaryBucket) == nil {
@@ -164,9 +172,12 @@ func (d *disk) scan(from Cursor, until int64, limit int, hidden func(id int64) b
 			if hidden(id) {
 				continue
 			}
-			r, _, err := b.get(id)
+			r, ok, err := b.get(id)
 			if err != nil {
 				return err
+			}
+			if !ok {
+				return b.damaged("a park that is listed as due has no row")
 			}
 			if parks = append(parks, r.Park); len(parks) > limit || r.Due > until {
 				break
@@ -183,7 +194,7 @@ func (d *disk) between(from, to int64, limit int, hidden func(id int64) bool) (p
 		c := b.rows.Cursor()
 		for key, value := c.Seek(number(from)); key != nil && len(parks) < limit; key, value = c.Next() {
 			var r row
-			if err := msgpack.Unmarshal(value, &r); err != nil || r.Position >= to {
+			if err := b.decode(value, &r); err != nil || r.Position >= to {
 				return err
 			}
 			if !hidden(r.ID) && !b.isSpent(r.ID) {

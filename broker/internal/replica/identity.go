@@ -6,6 +6,7 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 	pb "go.etcd.io/raft/v3/raftpb"
 
+	"github.com/perigeemq/perigeemq/internal/unpack"
 	"github.com/perigeemq/perigeemq/store"
 )
 
@@ -19,7 +20,7 @@ type Identity struct {
 // ReadIdentity decodes a replica file.
 func ReadIdentity(data []byte) (Identity, error) {
 	var s saved
-	if err := msgpack.Unmarshal(data, &s); err != nil {
+	if err := unpack.Unmarshal(data, &s); err != nil {
 		return Identity{}, fmt.Errorf("read the replica's term and vote: %w", err)
 	}
 	return Identity{Self: s.Self, Members: s.Members, Former: s.Former}, nil

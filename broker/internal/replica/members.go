@@ -14,6 +14,7 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/perigeemq/perigeemq/internal/unpack"
 	"github.com/perigeemq/perigeemq/store"
 )
 
@@ -91,7 +92,7 @@ type change struct {
 func decodeChange(data []byte) (c change, err error) {
 	var entry pb.ConfChange
 	if err = proto.Unmarshal(data, &entry); err == nil {
-		err = msgpack.Unmarshal(entry.GetContext(), &c)
+		err = unpack.Unmarshal(entry.GetContext(), &c)
 	}
 	if err != nil {
 		return c, fmt.Errorf("decode a change of members: %w", err)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/vmihailenco/msgpack/v5"
 
+	"github.com/perigeemq/perigeemq/internal/unpack"
 	"github.com/perigeemq/perigeemq/store"
 )
 
@@ -64,7 +65,7 @@ func (r *Replica) load() error {
 	case err != nil:
 		return err
 	default:
-		if err := msgpack.Unmarshal(data, &r.saved); err != nil {
+		if err := unpack.Unmarshal(data, &r.saved); err != nil {
 			return fmt.Errorf("read the replica's term and vote: %w", err)
 		}
 	}

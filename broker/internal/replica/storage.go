@@ -9,6 +9,7 @@ import (
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 
+	"github.com/perigeemq/perigeemq/internal/unpack"
 	"github.com/perigeemq/perigeemq/store"
 )
 
@@ -241,7 +242,7 @@ func (s *storage) Snapshot() (*pb.Snapshot, error) {
 
 func (r *Replica) restore(snap *pb.Snapshot) error {
 	var data snapshot
-	if err := msgpack.Unmarshal(snap.GetData(), &data); err != nil {
+	if err := unpack.Unmarshal(snap.GetData(), &data); err != nil {
 		return err
 	}
 	at := store.Mark{Position: data.Position, Index: snap.GetMetadata().GetIndex(), Term: snap.GetMetadata().GetTerm()}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/perigeemq/perigeemq/broker/internal/fact"
 	"github.com/perigeemq/perigeemq/broker/internal/park"
+	"github.com/perigeemq/perigeemq/internal/unpack"
 	"github.com/perigeemq/perigeemq/store"
 )
 
@@ -63,7 +64,7 @@ func (s *State) openParks(path string, version park.Version) error {
 
 func (s *State) restore(encoded []byte, parksPath string) error {
 	var snap snapshot
-	if err := msgpack.Unmarshal(encoded, &snap); err != nil {
+	if err := unpack.Unmarshal(encoded, &snap); err != nil {
 		return err
 	}
 	for _, saved := range snap.Tables {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/perigeemq/perigeemq/broker/internal/fact"
 	"github.com/perigeemq/perigeemq/broker/internal/park"
+	"github.com/perigeemq/perigeemq/internal/unpack"
 )
 
 // A Saved is a checkpoint's state, for a reader that changes nothing.
@@ -20,13 +21,13 @@ type Saved struct {
 // ReadSaved decodes the state of the checkpoint in a folder.
 func ReadSaved(encoded []byte, dir string) (Saved, error) {
 	var snap snapshot
-	if err := msgpack.Unmarshal(encoded, &snap); err != nil {
+	if err := unpack.Unmarshal(encoded, &snap); err != nil {
 		return Saved{}, err
 	}
 	s := Saved{Time: snap.Time, ParksFile: filepath.Join(dir, parksFile), parks: snap.Parks}
 	for _, table := range snap.Tables {
 		var rows []Placed[msgpack.RawMessage]
-		if err := msgpack.Unmarshal(table.Rows, &rows); err != nil {
+		if err := unpack.Unmarshal(table.Rows, &rows); err != nil {
 			return Saved{}, err
 		}
 		for _, row := range rows {

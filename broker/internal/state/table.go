@@ -5,9 +5,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/vmihailenco/msgpack/v5"
-
 	"github.com/perigeemq/perigeemq/broker/internal/fact"
+	"github.com/perigeemq/perigeemq/internal/unpack"
 )
 
 // A Row is a fact that states the whole value of its key.
@@ -194,7 +193,7 @@ func (t *Table[K, V]) capture() func() ([]byte, error) {
 
 func (t *Table[K, V]) restore(encoded []byte) error {
 	var rows []Placed[V]
-	if err := msgpack.Unmarshal(encoded, &rows); err != nil {
+	if err := unpack.Unmarshal(encoded, &rows); err != nil {
 		return err
 	}
 	for _, p := range rows {

@@ -52,15 +52,16 @@ func (f *File[Usage]) Damaged(offset int64) error {
 type Series[Usage any] struct {
 	pool    *disk.Pool
 	dir     string
+	fits    func(u Usage, size int64) bool
 	files   atomic.Pointer[[]*File[Usage]] // Oldest first; replaced, never changed.
 	active  *File[Usage]
 	mapping *disk.Mapping // Of active.
 	number  int64         // Of the next file.
 }
 
-// New returns an empty series, which [Series.Load] must follow.
-func New[Usage any](pool *disk.Pool, dir string) *Series[Usage] {
-	s := &Series[Usage]{pool: pool, dir: dir}
+// New returns an empty series, which [Series.Load] must follow. fits reports whether a file of a size can be so used.
+func New[Usage any](pool *disk.Pool, dir string, fits func(u Usage, size int64) bool) *Series[Usage] {
+	s := &Series[Usage]{pool: pool, dir: dir, fits: fits}
 	s.files.Store(new([]*File[Usage]))
 	return s
 }
@@ -90,6 +91,9 @@ func (s *Series[Usage]) Load(states []State[Usage]) error {
 	for _, f := range files {
 		if err := f.check(); err != nil {
 			return err
+		}
+		if !s.fits(f.State.Usage, f.State.Size) {
+			return f.Damaged(0)
 		}
 	}
 	if len(files) == 0 {

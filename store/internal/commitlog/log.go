@@ -42,6 +42,18 @@ type State struct {
 	Largest int         // The largest entry's data.
 }
 
+// Possible reports whether a log can have been in that state.
+func (s State) Possible() bool {
+	if !possible(s.Start) || !possible(s.Applied) || s.Applied.Position < s.Start.Position || s.Applied.Index < s.Start.Index {
+		return false
+	}
+	byIndex := func(a, b TermStart) int { return cmp.Compare(a.Index, b.Index) }
+	return s.Applied == s.Start || len(s.Terms) > 0 && s.Terms[0].Index <= s.Start.Index && slices.IsSortedFunc(s.Terms, byIndex)
+}
+
+// possible reports whether a log can reach a mark, so that no sum with it overflows.
+func possible(m base.Mark) bool { return uint64(m.Position) < 1<<62 && m.Index < 1<<62 }
+
 // A File is the stretch of the log that one file holds.
 type File struct {
 	Start, End base.Mark

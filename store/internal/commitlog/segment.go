@@ -105,12 +105,14 @@ func loadSegment(file *disk.File) (*segment, error) {
 		return nil, fmt.Errorf("%s has format %d and this release reads format %d: run the release that wrote it",
 			file.Path(), version, formatVersion)
 	}
+	start := base.Mark{Position: int64(le.Uint64(b[20:])), Index: le.Uint64(b[28:]), Term: le.Uint64(b[36:])}
 	return &segment{
 		File:     file,
 		size:     size,
 		salt:     salt(le.Uint64(b[12:])),
-		start:    base.Mark{Position: int64(le.Uint64(b[20:])), Index: le.Uint64(b[28:]), Term: le.Uint64(b[36:])},
+		start:    start,
 		previous: int64(le.Uint64(b[44:])),
+		broken:   !possible(start),
 	}, nil
 }
 
@@ -138,7 +140,7 @@ func (s *segment) readNote() (note, error) {
 		return note{}, err
 	}
 	cut := int64(le.Uint64(b[12:]))
-	return note{synced: int64(le.Uint64(b[4:])), cutting: cut > 0, cut: cut - 1}, nil
+	return note{synced: int64(le.Uint64(b[4:])), cutting: cut > s.start.Position, cut: cut - 1}, nil
 }
 
 func (s *segment) noteChecksum(b []byte) uint32 { return base.Checksum(uint32(s.salt>>32), b[4:]) }

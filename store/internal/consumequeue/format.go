@@ -55,6 +55,10 @@ func parseEntry(b []byte, seed uint32, offset int64) (e Entry, sound bool) {
 // Usage is how much of a file is given out.
 type Usage struct{ Slots, Extents int64 }
 
+func (u Usage) fits(size int64) bool {
+	return min(u.Slots, u.Extents) >= 0 && max(u.Slots, u.Extents) <= size && slotOffset(u.Slots)+u.Extents*extentSize <= size
+}
+
 type file = cachefile.File[Usage]
 
 // FileSize returns the size of a file with room for that many entries.

@@ -58,7 +58,7 @@ func (t *Table) loadExtents(f *file) error {
 	}
 	for at := len(directory) - extentSize; at >= 0; at -= extentSize {
 		id, x, sound := parseExtent(directory[at:], f)
-		if !sound {
+		if !sound || int64(x.slot)+int64(x.capacity) > f.State.Usage.Slots {
 			return f.Damaged(directoryOffset(f) + int64(at))
 		}
 		if q := t.queues[id]; q != nil {

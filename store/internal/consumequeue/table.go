@@ -50,7 +50,7 @@ type queue struct {
 
 // New returns a table in a folder, which [Table.Load] must follow.
 func New(pool *disk.Pool, dir string, fileEntries int) *Table {
-	return &Table{files: cachefile.New[Usage](pool, dir), fileEntries: fileEntries}
+	return &Table{files: cachefile.New(pool, dir, Usage.fits), fileEntries: fileEntries}
 }
 
 // Append adds an entry. An empty queue may start at any later offset. If it fails, it can be tried again.

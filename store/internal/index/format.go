@@ -50,6 +50,10 @@ type Usage struct {
 	From, To        uint32 // The range of its entries' store times, in Unix seconds.
 }
 
+func (u Usage) fits(size int64) bool {
+	return u.Slots > 0 && u.Count <= u.Capacity && FileSize(int(u.Slots), int(u.Capacity)) == size
+}
+
 type file = cachefile.File[Usage]
 
 // FileSize returns the size of a file of that shape.

@@ -36,7 +36,7 @@ type Index struct {
 
 // New returns an index in a folder, which [Index.Load] must follow.
 func New(pool *disk.Pool, dir string, slots, entries int) *Index {
-	return &Index{files: cachefile.New[Usage](pool, dir), slots: slots, entries: entries}
+	return &Index{files: cachefile.New(pool, dir, Usage.fits), slots: slots, entries: entries}
 }
 
 // Load cuts the index back to a state; the zero State empties it. Damaged files are a base.ErrCorrupt.
