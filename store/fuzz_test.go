@@ -55,9 +55,12 @@ func inspect(t *testing.T, dir string) {
 	if err != nil {
 		return
 	}
-	for _, err := range in.Walk(in.Start().Position) {
-		if err != nil {
+	stretches := 0
+	for s, err := range in.Walk(in.Start().Position) {
+		if stretches++; err != nil {
 			break
+		} else if stretches > 1000 {
+			t.Fatalf("the walk does not end: it is at fault %d, from %+v to %+v", s.Fault, s.From, s.To)
 		}
 	}
 	_, _ = in.CacheDamage()

@@ -48,17 +48,17 @@ func (d *disk) checkDue(totals Totals) error {
 	return d.view(func(tx *bolt.Tx) error {
 		b := bucketsOf(tx)
 		for waiting := range fact.Waitings {
-			left := totals.Count[waiting]
+			left, last := totals.Count[waiting], First(waiting)
 			for id := range b.byDue(First(waiting)) {
 				r, ok, err := b.get(id)
 				if err != nil {
 					return err
 				}
 				key := CursorAt(r.Park).key(r.Run)
-				if listed, _ := b.due.Cursor().Seek(key); !ok || !bytes.Equal(listed, key) {
+				if listed, _ := b.due.Cursor().Seek(key); !ok || !bytes.Equal(listed, key) || !last.less(CursorAt(r.Park)) {
 					return b.damaged("a park is listed under the wrong due time")
 				}
-				left--
+				left, last = left-1, CursorAt(r.Park)
 			}
 			if left != 0 {
 				return b.damaged("its index by due time does not list each park once")

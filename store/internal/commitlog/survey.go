@@ -178,7 +178,8 @@ func (w *walk) enter() {
 
 func (w *walk) step() error {
 	w.enter()
-	if w.file >= 0 && w.at.Position < w.cut {
+	// The scanner reads on past the end of a file, which may have been cut short, but not for gigabytes.
+	if w.file >= 0 && w.at.Position < w.cut && !w.scanner.exceeds(w.at.Position, int(w.scanner.segment.size)+scanSize) {
 		e, sound, err := w.scanner.next(w.at)
 		if err != nil {
 			return err
