@@ -183,6 +183,9 @@ func (s *Sequencer) Settle() {
 		s.refuseUndecided(errNotLeader)
 		return
 	}
+	if s.term == 0 && s.draft.State.Applied() != s.draft.State.Store.Log().End() {
+		return // After a refused proposal the term goes on, and the earlier ones are forgotten but may still commit.
+	}
 	s.term = s.replica.Term()
 	if len(s.rounds) == 0 {
 		return
