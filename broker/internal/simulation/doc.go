@@ -3,4 +3,8 @@
 // included, so a failure repeats exactly:
 //
 //	go test ./broker/internal/simulation -run TestAGroupKeeps -seed 17 -narrate
+//
+// On the same group, rapid holds the sequencer, the rules and the state against a model. To try new histories:
+//
+//	go test ./broker/internal/simulation -run TestTheSequencer -rapid.seed 0 -rapid.checks 1000
 package simulation

@@ -15,3 +15,10 @@ var (
 func TestLongAGroupKeepsItsPromisesThroughRandomFaults(t *testing.T) {
 	endureSeeds(t, *firstSeed, *firstSeed+*seedCount-1)
 }
+
+func TestLongTheSequencerAgreesWithTheModel(t *testing.T) {
+	checks := flag.Lookup("rapid.checks").Value
+	defer func(usual string) { _ = checks.Set(usual) }(checks.String())
+	_ = checks.Set("1500")
+	checkHistories(t)
+}

@@ -41,7 +41,7 @@ func (s setup) String() string {
 
 // A world is a few machines, the network between them, and the record of what they have promised.
 type world struct {
-	*testing.T
+	testing.TB
 	setup
 	rng      *rand.Rand
 	now      int
@@ -53,7 +53,11 @@ type world struct {
 
 func newWorld(t *testing.T, seed uint64, s setup) *world {
 	cryptotest.SetGlobalRandom(t, seed) // Raft draws its election timeouts from there, and a replica its ids.
-	w := &world{T: t, setup: s, rng: rand.New(rand.NewPCG(seed, 0)), story: fnv.New64a()}
+	return buildWorld(t, seed, s)
+}
+
+func buildWorld(t testing.TB, seed uint64, s setup) *world {
+	w := &world{TB: t, setup: s, rng: rand.New(rand.NewPCG(seed, 0)), story: fnv.New64a()}
 	w.network, w.ledger = network{world: w, cut: map[link]bool{}}, newLedger(w)
 	for i := range s.founders + s.spares {
 		w.machines = append(w.machines, &machine{world: w, name: fmt.Sprintf("n%d", i), fileSize: int64(16+i%3*4) << 10})
@@ -128,6 +132,9 @@ func (w *world) roles() (leader *machine, followers []*machine) {
 
 func (w *world) step() {
 	defer func() {
+		if w.Failed() { // Rapid's failures are panics.
+			return
+		}
 		if cause := recover(); cause != nil { // As a failure, so that other seeds still run.
 			w.Fatalf("step %d: panic: %v\n%s", w.now, cause, debug.Stack())
 		}
