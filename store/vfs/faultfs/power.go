@@ -141,6 +141,26 @@ func (f *FS) PowerLoss(rng *rand.Rand) {
 	if f.outage != nil {
 		return
 	}
+	f.outage = f.foresee(rng)
+	if err := f.restoreIfIdle(); err != nil {
+		panic(err)
+	}
+}
+
+// Survivors returns the files, by path, that [FS.PowerLoss] would leave at this instant. The power stays on.
+func (f *FS) Survivors(rng *rand.Rand) (map[string][]byte, error) {
+	files := map[string][]byte{}
+	err := f.powered(func() error {
+		o := f.foresee(rng)
+		for path, c := range o.survivors {
+			files[path] = append(c.data, make([]byte, c.size-int64(len(c.data)))...)
+		}
+		return o.err
+	})
+	return files, err
+}
+
+func (f *FS) foresee(rng *rand.Rand) *outage {
 	// The odds vary, so that losing almost all and almost nothing are both tried.
 	survives := func() bool { return false }
 	if rng != nil {
@@ -153,7 +173,7 @@ func (f *FS) PowerLoss(rng *rand.Rand) {
 			c.apply(entries)
 		}
 	}
-	f.outage = &outage{survivors: map[string]contents{}}
+	o := &outage{survivors: map[string]contents{}}
 	for _, path := range slices.Sorted(maps.Keys(entries)) {
 		n := entries[path]
 		latest := n.synced
@@ -162,13 +182,11 @@ func (f *FS) PowerLoss(rng *rand.Rand) {
 			if latest, err = f.readPath(n.path); errors.Is(err, fs.ErrNotExist) {
 				continue // The test removed it.
 			}
-			f.outage.err = errors.Join(f.outage.err, err)
+			o.err = errors.Join(o.err, err)
 		}
-		f.outage.survivors[path] = mix(n.synced, latest, survives)
+		o.survivors[path] = mix(n.synced, latest, survives)
 	}
-	if err := f.restoreIfIdle(); err != nil {
-		panic(err)
-	}
+	return o
 }
 
 // mix returns the synced contents with some of the latest pages. It draws only for those that differ, so that a seed
