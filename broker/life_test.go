@@ -150,12 +150,12 @@ func TestATraceTellsATransactionsChecksAndItsEnd(t *testing.T) {
 			r.awaitChecks(h, n)
 			r.advance(checkInterval + tick)
 		}
-		eventually(t, "it is set aside", func() bool { return r.lifeOf("slow").State == "set aside" })
+		eventually(t, "it is exhausted", func() bool { return r.lifeOf("slow").State == "exhausted" })
 		r.wantOverruled(h, remoting.OutcomeUndecided, remoting.StatePending)
 		r.wantCheck(h, 1)
 		must(t, r.decide(h, remoting.OutcomeCommit)) // It may overtake the record of the question.
 		eventually(t, "the check is recorded", func() bool { return len(r.lifeOf("S").Events) == 8 })
-		s.want("slow", "half, checked, checked, checked, set aside, resumed, checked, committed", "Attempt:3")
+		s.want("slow", "half, checked, checked, checked, exhausted, resumed, checked, committed", "Attempt:3")
 
 		must(t, r.decide(r.sendHalf(order("no").keyed("no"), "N"), remoting.OutcomeRollback))
 		s.want("no", "half, rolled back", "State:rolled back")

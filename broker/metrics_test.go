@@ -88,7 +88,7 @@ func TestMetricsShowWhatIsParkedAndHowLong(t *testing.T) {
 	r.send(order(strings.Repeat("timer", 2000)).after(time.Minute)) // It will not fit where a smaller message is refused.
 	r.advance(time.Second)
 	e.Shows(map[string]float64{
-		"halves,state=set_aside": 1, "oldest_half_age_seconds,state=set_aside": float64(r.now()-began) / 1000,
+		"halves,state=exhausted": 1, "oldest_half_age_seconds,state=exhausted": float64(r.now()-began) / 1000,
 		"halves,state=pending": 1, "oldest_half_age_seconds,state=pending": 1, "timers": 1, "timer_overdue_seconds": 0,
 		"parked_bytes": float64(r.figure("parkedBytes")),
 	})

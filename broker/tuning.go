@@ -51,7 +51,7 @@ func (c Config) builtInTopics() []remoting.RegisteredTopic {
 	// Stock tools find a cluster's brokers, and stock responders the requester's, through the routes of these.
 	topics := []remoting.RegisteredTopic{
 		{Name: c.ClusterName, ReadQueues: 1, WriteQueues: 1, Perm: readWrite | remoting.PermInherit},
-		{Name: c.ClusterName + "_REPLY_TOPIC", ReadQueues: 1, WriteQueues: 1, Perm: readWrite},
+		{Name: remoting.ReplyTopic(c.ClusterName), ReadQueues: 1, WriteQueues: 1, Perm: readWrite},
 	}
 	if c.AutoCreateTopics {
 		topics = append(topics, remoting.RegisteredTopic{

@@ -17,8 +17,8 @@ import (
 // follow a group through a failover for up to [Config.RequestTimeout].
 //
 // A change is not atomic across broker groups: an error names the one that failed, and the others
-// keep the change. A group with no replica running is left out: [Admin.DownBrokers] names it, and so
-// does [ErrIncomplete] from the listings of timers, transactions, dead letters and lag.
+// keep the change. A group with no replica running is left out: [Admin.DownBrokers] names it, and so does
+// [ErrIncomplete] from the listings of timers, transactions, dead letters and lag, and from a change to a consumer group.
 type Admin struct{ c *Client }
 
 // Admin returns the client's administrative side, which shares its connections.

@@ -89,6 +89,11 @@ func (a *Admin) wholly(ctx context.Context, topic string, lookUp func() error) e
 	return err
 }
 
+// onAll is [onEach] for a change that every broker group should get. It is made on those that run even so.
+func (a *Admin) onAll(ctx context.Context, running []string, change func(broker string) error) error {
+	return a.wholly(ctx, "", func() error { return onEach(running, change) })
+}
+
 // listing makes an iterator of a scan under [Admin.wholly].
 func listing[T any](ctx context.Context, a *Admin, topic string, scan func(yield func(T) bool) error) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {

@@ -105,9 +105,6 @@ func newest(found []*Delivery, limit int) []*Delivery {
 func (a *Admin) findOn(ctx context.Context, broker string, header remoting.QueryHeader, limit int) (found []*Delivery, _ error) {
 	for header.EndTimestamp > 0 && header.EndTimestamp >= header.BeginTimestamp {
 		records, err := a.askRecords(ctx, broker, remoting.CodeQuery, &header)
-		if header.Before > 0 { // Apache's brokers know no such bound.
-			records = slices.DeleteFunc(records, func(r record.View) bool { return r.Position() >= header.Before })
-		}
 		if err != nil || len(records) == 0 {
 			return found, err
 		}

@@ -114,7 +114,7 @@ func (a *Admin) DeleteGroup(ctx context.Context, name string) error {
 			return err
 		}
 	}
-	return onEach(brokers, func(broker string) error {
+	return a.onAll(ctx, brokers, func(broker string) error {
 		_, err := a.ask(ctx, broker, remoting.CodeDeleteGroup, &remoting.DeleteGroupHeader{Group: name, CleanOffsets: true}, nil, nil)
 		return err
 	})
@@ -174,7 +174,7 @@ func backoffOf(policy remoting.RetryPolicy) (delays []time.Duration) {
 }
 
 func (a *Admin) writeGroup(ctx context.Context, brokers []string, config remoting.GroupConfig) error {
-	return onEach(brokers, func(broker string) error {
+	return a.onAll(ctx, brokers, func(broker string) error {
 		_, err := a.ask(ctx, broker, remoting.CodeUpsertGroup, nil, &config, nil)
 		return err
 	})

@@ -118,12 +118,8 @@ func describeMember(reported remoting.GroupMember) Member {
 			continue
 		case s.ExpressionType == remoting.ExpressionSQL:
 			filter.SQL = s.Expression
-		case strings.TrimSpace(s.Expression) != "*":
-			for tag := range strings.SplitSeq(s.Expression, "||") {
-				if tag = strings.TrimSpace(tag); tag != "" {
-					filter.Tags = append(filter.Tags, tag)
-				}
-			}
+		default:
+			filter.Tags = s.Tags()
 		}
 		member.Filters = append(member.Filters, filter)
 	}

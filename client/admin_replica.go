@@ -254,8 +254,8 @@ func (a *Admin) changeReplicas(ctx context.Context, broker string, change remoti
 	return publicError(err)
 }
 
-// A Force names the replica that is to carry on alone.
-type Force struct {
+// A ReplicaForce names the replica that is to carry on alone.
+type ReplicaForce struct {
 	Broker, Replica string
 	// DryRun only checks that it would be allowed.
 	DryRun bool
@@ -266,7 +266,7 @@ type Force struct {
 // before they are added again. It is refused while the group has a leader, or another member
 // runs; the error says if that one has a later log. It returns the group as that replica last
 // knew it, once the replica leads.
-func (a *Admin) ForceReplica(ctx context.Context, force Force) (ReplicaSet, error) {
+func (a *Admin) ForceReplica(ctx context.Context, force ReplicaForce) (ReplicaSet, error) {
 	set, err := a.Replicas(ctx, force.Broker)
 	if err != nil {
 		return ReplicaSet{}, err

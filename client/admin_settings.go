@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
@@ -48,12 +49,15 @@ func (a *Admin) NameServerStats(ctx context.Context, address string) (map[string
 }
 
 // askServer makes one request of one server, under the code for its kind.
-func (a *Admin) askServer(ctx context.Context, address string, code, ofNameServer remoting.Code, body, result any) error {
+func (a *Admin) askServer(ctx context.Context, address string, ofBroker, ofNameServer remoting.Code, body, result any) error {
 	if slices.Contains(a.c.cluster.NameServers(), address) {
-		code = ofNameServer
+		ofBroker = ofNameServer
 	}
 	return onBroker(address, a.c.cluster.Direct(ctx, address, func(ctx context.Context, conn *remoting.Conn) error {
-		_, err := conn.Ask(ctx, code, nil, body, result)
+		_, err := conn.Ask(ctx, ofBroker, nil, body, result)
+		if errors.Is(err, remoting.NotSupported) && ofBroker != ofNameServer { // A NameServer has other addresses too.
+			_, err = conn.Ask(ctx, ofNameServer, nil, body, result)
+		}
 		return err
 	}))
 }

@@ -3,6 +3,8 @@ package client_test
 import (
 	"errors"
 	"reflect"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -164,7 +166,7 @@ func TestRecallDoesNotSayTooLateWhenItsAnswerWasLost(t *testing.T) {
 	if n, err := r.losingAnswer(remoting.CodeRecallByKey).Recall(t.Context(), "orders", "k"); !errors.Is(err, client.ErrOutcomeUnknown) {
 		t.Errorf("Recall() = %d, %v; want an unknown outcome", n, err)
 	}
-	for timer, err := range r.Timers(t.Context(), "orders") {
+	for timer, err := range r.Timers(t.Context(), client.TimerFilter{Topic: "orders"}) {
 		t.Errorf("there is still a timer: %+v, %v", timer, err)
 	}
 }
@@ -182,5 +184,14 @@ func TestATopicCanBeReadAndRecalledFromBeforeItsRouteArrives(t *testing.T) {
 	}
 	if _, err := lagging().Recall(t.Context(), "orders", "k"); read != 3 || err != nil {
 		t.Errorf("Read yielded %d messages and Recall failed with %v; want 3 and no error", read, err)
+	}
+}
+
+func TestSettingsOfANameServerThatIsKnownByAnotherName(t *testing.T) {
+	r := newAdminRig(t)
+	address := strings.Replace(r.client.Config().NameServers[0], "127.0.0.1", "localhost", 1)
+	settings, err := r.Settings(t.Context(), address)
+	if err != nil || !slices.ContainsFunc(settings, func(s client.Setting) bool { return s.Key == "brokerExpiry" }) {
+		t.Errorf("Settings(%s) = %v, %v", address, settings, err)
 	}
 }

@@ -19,11 +19,20 @@ type Timer struct {
 	Queue Queue // The one it will enter: for a retry, in %RETRY%group.
 }
 
-// Timers yields the waiting messages of a topic, or with "" of all topics, in the order that they
-// are due. An error is the last item, and may be [ErrIncomplete]. [Client.Recall] cancels timers.
-func (a *Admin) Timers(ctx context.Context, topic string) iter.Seq2[Timer, error] {
-	return listing(ctx, a, topic, func(yield func(Timer) bool) error {
-		return a.scanParked(ctx, remoting.ParkedQuery{Kind: remoting.ParkedTimer, Topic: topic}, func(p parked) bool {
+// A TimerFilter chooses timers. The zero value is all of them.
+type TimerFilter struct {
+	Topic string
+	Key   string // One of the message's keys, or its id.
+}
+
+// Timers yields waiting messages in the order that they are due. An error is the last item, and may be
+// [ErrIncomplete]. [Client.Recall] cancels timers.
+func (a *Admin) Timers(ctx context.Context, filter TimerFilter) iter.Seq2[Timer, error] {
+	return listing(ctx, a, filter.Topic, func(yield func(Timer) bool) error {
+		return a.scanParked(ctx, remoting.ParkedQuery{Kind: remoting.ParkedTimer, Topic: filter.Topic}, func(p parked) bool {
+			if filter.Key != "" && filter.Key != p.message.ID && !slices.Contains(p.message.Keys, filter.Key) {
+				return true
+			}
 			return yield(Timer{Message: p.message.Message, ID: p.message.ID, Due: time.UnixMilli(p.Due), Queue: p.message.Queue})
 		})
 	})

@@ -49,7 +49,7 @@ func (a *Admin) Topics(ctx context.Context) ([]string, error) {
 	slices.Sort(list.Topics)
 	return slices.DeleteFunc(list.Topics, func(name string) bool { // These are routes for Apache's clients, and hold nothing.
 		return name == remoting.DefaultTopic ||
-			slices.ContainsFunc(brokers, func(b Broker) bool { return name == b.Cluster || name == b.Cluster+"_REPLY_TOPIC" })
+			slices.ContainsFunc(brokers, func(b Broker) bool { return name == b.Cluster || name == remoting.ReplyTopic(b.Cluster) })
 	}), nil
 }
 
@@ -163,7 +163,7 @@ func holders(held []heldTopic) (brokers []string) {
 // downShares returns the shares that the topic's layout names, but that were not found.
 func downShares(held []heldTopic) (down cluster.Route) {
 	for _, h := range held {
-		layout, _ := cluster.ParseLayout(h.Attributes[cluster.AttributeLayout]) // A topic that a send created has none.
+		layout, _ := cluster.ParseLayout(h.Attributes[remoting.AttributeLayout]) // A topic that a send created has none.
 		down = down.With(layout)
 	}
 	found := holders(held)

@@ -192,7 +192,7 @@ func (a *Admin) writeTopic(ctx context.Context, headers map[string]remoting.Upse
 	for broker, header := range headers {
 		running = append(running, remoting.QueueData{BrokerName: broker, WriteQueues: header.WriteQueues})
 	}
-	layout := "+" + cluster.AttributeLayout + "=" + running.With(down).Layout()
+	layout := "+" + remoting.AttributeLayout + "=" + running.With(down).Layout()
 	return onEach(slices.Sorted(maps.Keys(headers)), func(broker string) error {
 		header := headers[broker]
 		header.Attributes = strings.TrimSuffix(layout+","+header.Attributes, ",")

@@ -137,13 +137,13 @@ func lifeFromWire(broker, key string, m remoting.TracedMessage) Life {
 		State: EventKind(m.State), Queue: Queue{m.Topic, broker, int(m.QueueID)}, Offset: m.Offset, Gaps: m.Gaps,
 	}
 	for _, e := range m.Events {
-		life.Events = append(life.Events, Event{
+		life.Events = append(life.Events, TraceEvent{
 			Kind: EventKind(e.Kind), Time: timeOrZero(e.Time), Group: e.Group, Queue: Queue{e.Topic, broker, int(e.QueueID)}, Offset: e.Offset,
 			Attempt: int(e.Attempt), Due: timeOrZero(e.Due), Detail: e.Detail,
 		})
 	}
 	for _, o := range m.Outcomes {
-		life.Outcomes = append(life.Outcomes, Outcome{Group: o.Group, Kind: OutcomeKind(o.Kind), Reason: o.Reason, Note: o.Note})
+		life.Outcomes = append(life.Outcomes, TraceOutcome{Group: o.Group, Kind: OutcomeKind(o.Kind), Reason: o.Reason, Note: o.Note})
 	}
 	return life
 }
@@ -198,7 +198,7 @@ func appendJoined(joined []Life, lives []tracedLife) []Life {
 // adopt takes in the copies that another broker group holds. Each side takes a copy that went to the other for handled.
 func (l *Life) adopt(stray Life, surely bool) {
 	for _, e := range stray.Events {
-		i := slices.IndexFunc(l.Events, func(own Event) bool { return own.Time.After(e.Time) })
+		i := slices.IndexFunc(l.Events, func(own TraceEvent) bool { return own.Time.After(e.Time) })
 		if i < 0 || e.Time.IsZero() {
 			i = len(l.Events)
 		}
@@ -206,9 +206,9 @@ func (l *Life) adopt(stray Life, surely bool) {
 	}
 	for _, o := range stray.Outcomes {
 		if !surely {
-			o = Outcome{Group: o.Group, Kind: OutcomeUnknown, Reason: "several messages share its id, and the group sent one of them back without saying which"}
+			o = TraceOutcome{Group: o.Group, Kind: OutcomeUnknown, Reason: "several messages share its id, and the group sent one of them back without saying which"}
 		}
-		i, has := slices.BinarySearchFunc(l.Outcomes, o.Group, func(own Outcome, group string) int { return cmp.Compare(own.Group, group) })
+		i, has := slices.BinarySearchFunc(l.Outcomes, o.Group, func(own TraceOutcome, group string) int { return cmp.Compare(own.Group, group) })
 		switch {
 		case !has:
 			l.Outcomes = slices.Insert(l.Outcomes, i, o)

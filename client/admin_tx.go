@@ -139,9 +139,9 @@ func (a *Admin) CommitTransaction(ctx context.Context, t Transaction) (TxState, 
 	return a.decide(ctx, t, remoting.OutcomeCommit, TxCommitted, TxDeduplicated)
 }
 
-// RollBackTransaction discards a listed or found transaction, and returns its state. It is safe to repeat.
+// RollbackTransaction discards a listed or found transaction, and returns its state. It is safe to repeat.
 // If a commit came first, that stands, and the error is [ErrAlreadySettled].
-func (a *Admin) RollBackTransaction(ctx context.Context, t Transaction) (TxState, error) {
+func (a *Admin) RollbackTransaction(ctx context.Context, t Transaction) (TxState, error) {
 	return a.decide(ctx, t, remoting.OutcomeRollback, TxRolledBack)
 }
 

@@ -39,6 +39,9 @@ func Dial(ctx context.Context, config Config) (*Client, error) {
 	}
 	c := &Client{config: config, closed: make(chan struct{})}
 	c.config.Credentials = Credentials{} // Printing a Client would show them.
+	if config.TLS != nil {
+		config.Dial = overTLS(config.Dial, config.TLS.Clone())
+	}
 	c.cluster = cluster.New(cluster.Config{
 		NameServers:    config.NameServers,
 		Dial:           config.Dial,

@@ -40,9 +40,6 @@ const (
 	CompressZstd
 )
 
-// NoRetries, as [Config.MaxRetries], gives each send one attempt.
-const NoRetries = -1
-
 // Config describes a [Client]. Only NameServers is required: every other zero value is the default.
 type Config struct {
 	// NameServers lists their host:port addresses. One that answers is enough.
@@ -71,8 +68,8 @@ type Config struct {
 	RequestTimeout time.Duration
 	// RetryBackoff is the pause before a retry, give or take a fifth. The default is 100 ms.
 	RetryBackoff time.Duration
-	// MaxRetries limits the retries of a send. The default is no limit; see also NoRetries.
-	MaxRetries int
+	// MaxAttempts limits how often a send is tried; 1 means no retry. The default is no limit.
+	MaxAttempts int
 
 	// BufferBytes bounds the memory of unfinished sends, give or take the last batch; further ones wait.
 	// The default is 32 MiB.
@@ -108,9 +105,6 @@ func (c Config) withDefaults() Config {
 			return new(net.Dialer).DialContext(ctx, "tcp", address)
 		}
 	}
-	if c.TLS != nil {
-		c.Dial = overTLS(c.Dial, c.TLS.Clone())
-	}
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	c.DeliveryTimeout = cmp.Or(c.DeliveryTimeout, 2*time.Minute)
 	c.RequestTimeout = cmp.Or(c.RequestTimeout, 30*time.Second)
@@ -141,7 +135,7 @@ func (c *Config) validate() error {
 		{"RetryBackoff", int64(c.RetryBackoff)}, {"BufferBytes", int64(c.BufferBytes)},
 		{"MaxMessageBytes", int64(c.MaxMessageBytes)}, {"MaxExpandedBytes", int64(c.MaxExpandedBytes)},
 		{"CompressAbove", int64(c.CompressAbove)}, {"DefaultQueues", int64(c.DefaultQueues)},
-		{"TxCheckConcurrency", int64(c.TxCheckConcurrency)},
+		{"TxCheckConcurrency", int64(c.TxCheckConcurrency)}, {"MaxAttempts", int64(c.MaxAttempts)},
 	} {
 		if setting.value < 0 {
 			return errorf(ErrInvalid, "Config.%s is negative; leave it zero for the default", setting.name)
@@ -156,8 +150,6 @@ func (c *Config) validate() error {
 		return errorf(ErrInvalid, "idempotence needs AcksAll; set Config.DisableIdempotence to accept lost or repeated messages")
 	case c.Compression > CompressZstd:
 		return errorf(ErrInvalid, "Config.Compression is %d; use one of the Compress constants", c.Compression)
-	case c.MaxRetries < NoRetries:
-		return errorf(ErrInvalid, "Config.MaxRetries is %d; use a count, 0 for no limit, or NoRetries", c.MaxRetries)
 	case c.DeliveryTimeout > maxDeliveryTimeout:
 		return errorf(ErrInvalid, "Config.DeliveryTimeout is %v; brokers recognise a retry for at most %v", c.DeliveryTimeout, maxDeliveryTimeout)
 	case c.MaxMessageBytes > maxMessageBytes:
@@ -173,15 +165,11 @@ func (c *Config) validate() error {
 }
 
 func (c *Config) forProducer(cluster *cluster.Cluster) producer.Config {
-	config := producer.Config{
+	return producer.Config{
 		Cluster: cluster, Logger: c.Logger, Group: c.TxGroup,
 		Acks:       [...]remoting.Acks{AcksAll: remoting.AcksAll, AcksLeader: remoting.AcksLeader, AcksNone: remoting.AcksNone}[c.Acks],
 		Idempotent: !c.DisableIdempotence, DeliveryTimeout: c.DeliveryTimeout, RequestTimeout: c.RequestTimeout,
-		BufferBytes: c.BufferBytes, DefaultQueues: int32(c.DefaultQueues),
+		MaxAttempts: c.MaxAttempts, BufferBytes: c.BufferBytes, DefaultQueues: int32(c.DefaultQueues),
 		Sent: adaptHook(c.Hooks.Sent), Retried: adaptHook(c.Hooks.Retried),
 	}
-	if c.MaxRetries != 0 {
-		config.MaxAttempts = max(c.MaxRetries, 0) + 1
-	}
-	return config
 }

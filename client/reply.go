@@ -29,7 +29,7 @@ func (c *Client) Reply(ctx context.Context, request *Delivery, reply Message) er
 		return err
 	}
 	header := remoting.SendHeader{
-		Group: []byte(requesterGroup), Topic: []byte(request.cluster + "_REPLY_TOPIC"), DefaultTopic: []byte(remoting.DefaultTopic),
+		Group: []byte(requesterGroup), Topic: []byte(remoting.ReplyTopic(request.cluster)), DefaultTopic: []byte(remoting.DefaultTopic),
 		SysFlag: encoded.Entry.SysFlag, BornTimestamp: now.UnixMilli(), Properties: encoded.Entry.Properties,
 	}
 	ctx, cancel := context.WithTimeout(ctx, c.config.RequestTimeout)

@@ -31,16 +31,16 @@ type Life struct {
 	Tag   string
 	Keys  []string
 
-	// State is the last thing that happened to it before any group: EventHalf, EventSetAside or EventDelayed while it
+	// State is the last thing that happened to it before any group: EventHalf, EventExhausted or EventDelayed while it
 	// waits, EventRolledBack, EventDeduplicated or EventRecalled if it is never to be delivered, and else EventStored.
 	State EventKind
 	// Queue is the one that it is in or is for. Its ID is -1 if only retries or dead letters of it are left.
 	Queue  Queue
 	Offset int64 // -1 unless it has entered the queue, and the log still says where.
 
-	Events   []Event   // Oldest first.
-	Outcomes []Outcome // By group. There are none until it has entered its queue.
-	Gaps     []string  // What the log cannot tell of it, in sentences.
+	Events   []TraceEvent   // Oldest first.
+	Outcomes []TraceOutcome // By group. There are none until it has entered its queue.
+	Gaps     []string       // What the log cannot tell of it, in sentences.
 }
 
 // An EventKind is something that can happen to a message. Later releases may add kinds.
@@ -51,7 +51,7 @@ const (
 	EventStored       EventKind = "stored" // It was sent, and entered its queue at once.
 	EventHalf         EventKind = "half"
 	EventChecked      EventKind = "checked"   // Its producers were asked for their decision.
-	EventSetAside     EventKind = "set aside" // Its check-backs were spent.
+	EventExhausted    EventKind = "exhausted" // Its check-backs were spent.
 	EventResumed      EventKind = "resumed"   // An operator gave it its check-backs again.
 	EventCommitted    EventKind = "committed"
 	EventRolledBack   EventKind = "rolled back"
@@ -72,8 +72,8 @@ const (
 	EventExpired      EventKind = "expired" // Retention removed it before the group had got past it.
 )
 
-// An Event is one step in a [Life].
-type Event struct {
+// A TraceEvent is one step in a [Life].
+type TraceEvent struct {
 	Kind  EventKind
 	Time  time.Time // By the broker's clock. It is zero where the log does not have it.
 	Group string    // The consumer group that it concerns, if any.
@@ -103,8 +103,8 @@ const (
 	OutcomeUnknown      OutcomeKind = "unknown" // The log cannot tell.
 )
 
-// An Outcome is how a message stands with one consumer group.
-type Outcome struct {
+// A TraceOutcome is how a message stands with one consumer group.
+type TraceOutcome struct {
 	Group  string
 	Kind   OutcomeKind
 	Reason string // In words. An unknown outcome always has one.

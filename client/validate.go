@@ -10,7 +10,7 @@ import (
 	"github.com/perigeemq/perigeemq/remoting/record"
 )
 
-// Config returns the client's settings, with the defaults filled in.
+// Config returns the client's settings, with the defaults filled in and without its Credentials.
 func (c *Client) Config() Config {
 	config := c.config
 	config.NameServers = slices.Clone(config.NameServers)

@@ -22,7 +22,7 @@ type call struct {
 // A callTable finishes each call exactly once: whoever removes a call calls it back.
 type callTable struct {
 	address string
-	sent    uint64 // Guarded by the outbox's lock.
+	sent    uint64 // Guarded by the write queue's lock.
 
 	callbacks sync.Mutex // Held while one runs. Taken before mu.
 

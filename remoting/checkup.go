@@ -21,7 +21,7 @@ type LogHolder struct {
 // WaitingHalves counts the transactions of a producer group and a topic that will not end by themselves.
 type WaitingHalves struct {
 	Group, Topic string
-	SetAside     int64 // Their check-backs are spent.
+	Exhausted    int64 // Their check-backs are spent.
 	Unasked      int64 // Their check-back is overdue, and no producer that could answer it is connected.
 }
 

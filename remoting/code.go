@@ -97,6 +97,10 @@ const (
 	CodeDownBrokers       Code = 20026 // DownHeader → BrokerNames, from a NameServer
 	CodeForgetBroker      Code = 20027 // DownHeader, to a NameServer
 
+	// By these a broker and a NameServer prove the cluster secret to each other, once on each connection.
+	CodeChallenge Code = 20035 // Challenge → Challenge
+	CodeProve     Code = 20036 // Proofs → Proof
+
 	CodeReadLog Code = 20050 // A page of the committed log, from the replica that is asked; see broker/internal/logcopy
 
 	CodeCheckup Code = 20080 // → Checkup
@@ -154,7 +158,6 @@ type Language uint8
 // The languages that change an answer, or that PerigeeMQ writes.
 const (
 	LanguageJava  Language = 0
-	LanguageCPP   Language = 1
 	LanguageOther Language = 7
 	LanguageGo    Language = 9
 )

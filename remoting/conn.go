@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/perigeemq/perigeemq/remoting/internal/outbox"
+	"github.com/perigeemq/perigeemq/remoting/internal/writequeue"
 )
 
 // ConnConfig describes a client connection. The zero value works.
@@ -49,7 +49,7 @@ type Conn struct {
 	config  ConnConfig
 	address string
 	socket  net.Conn
-	outbox  *outbox.Outbox
+	output  *writequeue.Queue
 	calls   callTable
 	done    chan struct{}
 
@@ -74,7 +74,7 @@ func Dial(ctx context.Context, address string, config ConnConfig) (*Conn, error)
 	}
 	c := &Conn{config: config, address: address, socket: socket, done: make(chan struct{})}
 	c.calls.address, c.calls.pending = address, map[int32]call{}
-	c.outbox = outbox.New(outbox.Config{Conn: socket, Timeout: config.WriteTimeout, Yield: true, Failed: c.abort})
+	c.output = writequeue.New(writequeue.Config{Conn: socket, Timeout: config.WriteTimeout, Yield: true, Failed: c.abort})
 	go c.read()
 	return c, nil
 }
@@ -84,9 +84,6 @@ func (c *Conn) Address() string { return c.address }
 
 // LocalAddr returns this end's address.
 func (c *Conn) LocalAddr() net.Addr { return c.socket.LocalAddr() }
-
-// Encoding returns the encoding of the connection's requests.
-func (c *Conn) Encoding() Encoding { return c.config.Encoding }
 
 // Done is closed once the connection has ended and every callback has returned.
 func (c *Conn) Done() <-chan struct{} { return c.done }
@@ -106,7 +103,7 @@ func (c *Conn) Close() { c.abort(net.ErrClosed) }
 func (c *Conn) abort(cause error) {
 	c.closeOnce.Do(func() {
 		c.cause.Store(&cause)
-		c.outbox.Close()
+		c.output.Close()
 		_ = c.socket.Close() // The cause is the error worth keeping.
 	})
 }
@@ -180,7 +177,7 @@ func (c *Conn) OneWay(ctx context.Context, request Request) error {
 
 // Flush waits until nothing is left to write.
 func (c *Conn) Flush(ctx context.Context) error {
-	if err := c.outbox.Wait(ctx, 1); err != nil {
+	if err := c.output.Wait(ctx, 1); err != nil {
 		return Errorf(OutcomeUnknown, "cannot finish writing to %s: %w", c.address, cmp.Or(c.Err(), err))
 	}
 	return nil
@@ -192,14 +189,14 @@ func (c *Conn) send(ctx context.Context, request Request, pending call) (int32, 
 		envelope.Flags = FlagOneWay
 	}
 	var seal *seal
-	if signer := c.config.Signer; signer != nil { // Before the outbox's lock: a large body takes a while.
+	if signer := c.config.Signer; signer != nil { // Before the write queue's lock: a large body takes a while.
 		seal = signer.seal(envelope, request.Header, request.Body)
 		defer signer.seals.Put(seal)
 	}
 	err := ctx.Err()
 	if err == nil {
-		// The call is entered under the outbox's lock: before its reply can come, and never after a close.
-		err = c.outbox.Put(ctx, c.config.MaxBuffered, outbox.Frame{Size: len(request.Body), Append: func(dst []byte, ticket uint64) ([]byte, error) {
+		// The call is entered under the write queue's lock: before its reply can come, and never after a close.
+		err = c.output.Put(ctx, c.config.MaxBuffered, writequeue.Frame{Size: len(request.Body), Append: func(dst []byte, ticket uint64) ([]byte, error) {
 			envelope.Opaque = c.calls.nextOpaque()
 			dst, err := appendFrame(dst, envelope, request.Header, seal, request.Body)
 			if err == nil && pending.done != nil {
@@ -237,7 +234,7 @@ func (c *Conn) Fail(request *Frame, err error) {
 
 func (c *Conn) answer(request *Frame, size int, appendFrame func([]byte, uint64) ([]byte, error)) {
 	if !request.IsOneWay() {
-		_ = c.outbox.Offer(c.config.MaxBuffered+MaxFrameSize, outbox.Frame{Size: size, Append: appendFrame}, outbox.Loan{})
+		_ = c.output.Offer(c.config.MaxBuffered+MaxFrameSize, writequeue.Frame{Size: size, Append: appendFrame}, writequeue.Loan{})
 	}
 }
 
@@ -268,7 +265,7 @@ func (c *Conn) read() {
 }
 
 func (c *Conn) lost(pending call) error {
-	if c.outbox.Started(pending.ticket) {
+	if c.output.Started(pending.ticket) {
 		return Errorf(OutcomeUnknown, "no answer from %s: %w", c.address, c.Err())
 	}
 	return Errorf(NotSent, "request not sent to %s: %w", c.address, c.Err())

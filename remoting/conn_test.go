@@ -208,7 +208,7 @@ func TestUnservedRequestFromTheServerIsRefused(t *testing.T) {
 
 func TestPoolSharesOneDialAndReplacesTheDead(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var dials, connects, closes atomic.Int32
+		var dials, connects atomic.Int32
 		pool := NewPool(PoolConfig{
 			Conn: ConnConfig{Dial: func(context.Context, string) (net.Conn, error) {
 				time.Sleep(time.Second)
@@ -219,11 +219,11 @@ func TestPoolSharesOneDialAndReplacesTheDead(t *testing.T) {
 				return near, nil
 			}},
 			OnConnect: func(*Conn) { connects.Add(1) },
-			OnClose:   func(*Conn) { closes.Add(1) },
 		})
 		if _, err := pool.Get(t.Context(), "a"); !errors.Is(err, NotSent) || !errors.Is(err, io.ErrClosedPipe) {
 			t.Errorf("failed dial: error = %v", err)
 		}
+		var last *Conn
 		for round := range int32(2) {
 			var wg sync.WaitGroup
 			for range 10 {
@@ -234,13 +234,13 @@ func TestPoolSharesOneDialAndReplacesTheDead(t *testing.T) {
 				})
 			}
 			wg.Wait()
-			if round == 0 {
-				pool.Conns()[0].Close()
+			if last, _ = pool.Get(t.Context(), "a"); round == 0 {
+				last.Close()
 			}
 		}
 		pool.Close()
-		if _, err := pool.Get(t.Context(), "a"); !errors.Is(err, net.ErrClosed) || dials.Load() != 3 || closes.Load() != 2 {
-			t.Errorf("%d dials, %d closes, error = %v", dials.Load(), closes.Load(), err)
+		if _, err := pool.Get(t.Context(), "a"); !errors.Is(err, net.ErrClosed) || dials.Load() != 3 || last.Err() == nil {
+			t.Errorf("%d dials, error = %v, and the last connection has %v", dials.Load(), err, last.Err())
 		}
 	})
 }

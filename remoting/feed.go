@@ -57,3 +57,6 @@ type ForwardResult struct {
 	Members       []string // Those that subscribe to the topic.
 	Handled       int64    // After a finish: the forwarded messages that the group had committed meanwhile.
 }
+
+// ForwardNote begins the note of the reset by which a forward moves its group. The target topic follows.
+const ForwardNote = "forwarded to "

@@ -1,6 +1,7 @@
 package remoting
 
 import (
+	"cmp"
 	"encoding/json"
 	"strings"
 
@@ -17,7 +18,6 @@ const (
 // The values of a consumer's ConsumeType, MessageModel and ConsumeFrom.
 const (
 	ConsumePush = "CONSUME_PASSIVELY"
-	ConsumePull = "CONSUME_ACTIVELY"
 
 	ModelClustering   = "CLUSTERING"
 	ModelBroadcasting = "BROADCASTING"
@@ -56,6 +56,19 @@ type Subscription struct {
 	Version        int64  `json:"subVersion"` // Milliseconds from Java, nanoseconds from Go.
 }
 
+// Tags returns the tags that the subscription names: none if it is for every message, or in SQL.
+func (s Subscription) Tags() (tags []string) {
+	if cmp.Or(s.ExpressionType, ExpressionTag) != ExpressionTag || strings.TrimSpace(s.Expression) == "*" {
+		return nil
+	}
+	for tag := range strings.SplitSeq(s.Expression, "||") {
+		if tag = strings.TrimSpace(tag); tag != "" {
+			tags = append(tags, tag)
+		}
+	}
+	return tags
+}
+
 // MarshalJSON adds the tags and their hashes, by which Apache's broker filters. They are never
 // read back, because clients disagree on both the hash and its JSON type.
 func (s Subscription) MarshalJSON() ([]byte, error) {
@@ -63,12 +76,8 @@ func (s Subscription) MarshalJSON() ([]byte, error) {
 	if s.ExpressionType == "" {
 		s.ExpressionType = ExpressionTag
 	}
-	if s.ExpressionType == ExpressionTag && strings.TrimSpace(s.Expression) != "*" {
-		for tag := range strings.SplitSeq(s.Expression, "||") {
-			if tag = strings.TrimSpace(tag); tag != "" {
-				tags, hashes = append(tags, tag), append(hashes, record.TagHash(tag))
-			}
-		}
+	for _, tag := range s.Tags() {
+		tags, hashes = append(tags, tag), append(hashes, record.TagHash(tag))
 	}
 	type plain Subscription
 	return json.Marshal(struct {

@@ -25,6 +25,17 @@ func RetryTopic(group string) string { return RetryPrefix + group }
 // DeadLetterTopic returns the topic that keeps the messages a group gave up on.
 func DeadLetterTopic(group string) string { return DeadLetterPrefix + group }
 
+// ReplyTopic returns the topic to which the answers to a cluster's requests are sent.
+func ReplyTopic(cluster string) string { return cluster + "_REPLY_TOPIC" }
+
+// OwnerOf returns the group whose retries or dead letters a topic holds.
+func OwnerOf(topic string) (group string, owned bool) {
+	if group, owned = strings.CutPrefix(topic, RetryPrefix); owned {
+		return group, true
+	}
+	return strings.CutPrefix(topic, DeadLetterPrefix)
+}
+
 // HoldsCopies reports whether a topic is a group's retries or dead letters.
 func HoldsCopies(topic []byte) bool {
 	return bytes.HasPrefix(topic, []byte(RetryPrefix)) || bytes.HasPrefix(topic, []byte(DeadLetterPrefix))

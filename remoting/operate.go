@@ -4,7 +4,9 @@ package remoting
 // deduplication key is remembered. Without it keys are ignored.
 const AttributeDedupWindow = "dedup.window.ms"
 
-// AttributeLayout is the topic attribute in which the SDK notes how many queues each broker group has.
+// AttributeLayout is the topic attribute in which the SDK notes how many queues each broker group has, as in
+// "broker-a:4;broker-b:4". NameServers leave out a group that is down, so without it a producer that starts during an
+// outage would move order keys.
 const AttributeLayout = "layout"
 
 // A ParkedKind is a class of messages that are stored but in no queue yet.

@@ -12,8 +12,6 @@ type PoolConfig struct {
 	// OnConnect runs on each new connection before Get hands it out, so what it sends comes first.
 	// It must not ask the pool for the same address.
 	OnConnect func(*Conn)
-	// OnClose runs once a connection has ended and left the pool; [Conn.Err] says why.
-	OnClose func(*Conn)
 }
 
 // A Pool keeps one connection per address, and dials again when one has ended.
@@ -57,20 +55,7 @@ func (p *Pool) Get(ctx context.Context, address string) (*Conn, error) {
 	return s.conn, s.err
 }
 
-// Conns returns the connections that are open.
-func (p *Pool) Conns() []*Conn {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	var open []*Conn
-	for _, s := range p.slots {
-		if s.isReady() && !s.isDead() {
-			open = append(open, s.conn)
-		}
-	}
-	return open
-}
-
-// Close closes every connection, and waits for their callbacks and for the hooks.
+// Close closes every connection, and waits for their callbacks and for OnConnect.
 func (p *Pool) Close() {
 	p.mu.Lock()
 	p.cancel()
@@ -120,9 +105,6 @@ func (p *Pool) keep(address string, s *slot) {
 	close(s.ready)
 	<-s.conn.Done()
 	p.forget(address, s)
-	if p.config.OnClose != nil {
-		p.config.OnClose(s.conn)
-	}
 }
 
 func (p *Pool) forget(address string, s *slot) {

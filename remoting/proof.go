@@ -1,11 +1,5 @@
 package remoting
 
-// The requests by which a broker and a NameServer prove the cluster secret to each other, once on each connection.
-const (
-	CodeChallenge Code = 20035 // Challenge → Challenge
-	CodeProve     Code = 20036 // Proofs → Proof
-)
-
 // A Challenge is one side's random share of what the proofs are about.
 type Challenge struct{ Nonce []byte }
 

@@ -10,8 +10,6 @@ const (
 	PullCommit       PullFlags = 1 << iota // Also commit CommitOffset.
 	PullSuspend                            // May be held until a message arrives.
 	PullSubscription                       // Filter by Expression, not by the heartbeat's subscription.
-	PullClassFilter
-	PullLite
 )
 
 // A PullHeader reads a queue.

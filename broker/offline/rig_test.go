@@ -116,7 +116,7 @@ func (l *lone) read(topic string) (labels []string) {
 func (l *lone) parked() (labels []string) {
 	const topic = "refunds"
 	l.Helper()
-	for timer, err := range l.Admin().Timers(l.Context(), topic) {
+	for timer, err := range l.Admin().Timers(l.Context(), client.TimerFilter{Topic: topic}) {
 		l.must(err)
 		labels = append(labels, labelOf(timer.Body))
 	}

@@ -62,7 +62,7 @@ func (c *Cluster) idle(ctx context.Context, admin *client.Admin, group string) e
 	case before.Messages > 0:
 		return fmt.Errorf("it has %d messages to go", before.Messages)
 	}
-	for timer, err := range admin.Timers(ctx, "") {
+	for timer, err := range admin.Timers(ctx, client.TimerFilter{}) {
 		if err != nil {
 			return err
 		}

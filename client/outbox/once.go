@@ -152,7 +152,7 @@ func (s *search) timersOf(ctx context.Context, topic string) (map[sending]bool, 
 	defer s.mu.Unlock()
 	if s.timers[topic] == nil {
 		ours := map[sending]bool{}
-		for timer, err := range s.admin.Timers(ctx, topic) {
+		for timer, err := range s.admin.Timers(ctx, client.TimerFilter{Topic: topic}) {
 			if err != nil {
 				return nil, err
 			}

@@ -31,15 +31,28 @@ const magic = "PerigeeMQ spool 1\n"
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// A record is an entry on disk. Its fields' names are the format; those of [client.Message] are among them.
+// A record is an entry on disk.
 type record struct {
-	Message client.Message
-	Time    time.Time
-	Error   string
+	Message storedMessage `msgpack:"m"`
+	Time    time.Time     `msgpack:"t"`
+	Error   string        `msgpack:"e"`
+}
+
+// A storedMessage converts to a [client.Message], so a field that is added there must be given a name here.
+type storedMessage struct {
+	Topic      string            `msgpack:"t"`
+	Body       []byte            `msgpack:"b"`
+	Tag        string            `msgpack:"g,omitempty"`
+	Keys       []string          `msgpack:"k,omitempty"`
+	Properties map[string]string `msgpack:"p,omitempty"`
+	OrderKey   string            `msgpack:"o,omitempty"`
+	DedupKey   string            `msgpack:"d,omitempty"`
+	Delay      time.Duration     `msgpack:"w,omitempty"`
+	DeliverAt  time.Time         `msgpack:"a,omitempty"`
 }
 
 func encode(e Entry) ([]byte, error) {
-	payload, err := msgpack.Marshal(record{e.Message, e.Time, e.Error})
+	payload, err := msgpack.Marshal(record{storedMessage(e.Message), e.Time, e.Error})
 	if err != nil {
 		return nil, err
 	}
@@ -59,5 +72,5 @@ func decode(data []byte) (Entry, error) {
 	if err := unpack.Unmarshal(payload, &r); err != nil {
 		return Entry{}, fmt.Errorf("the file is damaged: %w", err)
 	}
-	return Entry{Message: r.Message, Time: r.Time, Error: r.Error}, nil
+	return Entry{Message: client.Message(r.Message), Time: r.Time, Error: r.Error}, nil
 }

@@ -126,6 +126,12 @@ func (d folder) read(f file) (Entry, error) {
 	return entry, nil
 }
 
+// damaged reports a file that counts as set aside whatever its name.
+func (d folder) damaged(f file) bool {
+	entry, _ := d.read(f)
+	return entry.Damaged
+}
+
 // lines sorts the files in one state by key.
 func (d folder) lines(files []file, s state) (lines []*line, _ error) {
 	byKey := map[key]*line{}

@@ -84,10 +84,11 @@ func (d folder) withFiles(s state, ids []string, work func([]file) error) error 
 		return err
 	}
 	defer lock.Close()
-	files, err := d.list(func(other state) bool { return other == s })
+	files, err := d.files()
 	if err != nil {
 		return err
 	}
+	files = slices.DeleteFunc(files, func(f file) bool { return f.state != s && (s == waiting || !d.damaged(f)) })
 	if len(ids) == 0 {
 		return work(files)
 	}
@@ -106,6 +107,9 @@ func (d folder) withFiles(s state, ids []string, work func([]file) error) error 
 }
 
 func (d folder) replay(ctx context.Context, c *client.Client, s state, ids []string) (result Result, _ error) {
+	if err := checkAcks(c); err != nil {
+		return result, err
+	}
 	err := d.withFiles(s, ids, func(files []file) error {
 		left := &result.Waiting
 		if s == setAside {

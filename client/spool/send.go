@@ -83,6 +83,8 @@ func (s *Spool) send(ctx context.Context, m client.Message, now time.Time, turn 
 		if receipt, failure = s.client.Send(ctx, m); failure == nil {
 			return Receipt{Receipt: receipt}, nil
 		}
+	} else if err := s.client.Validate(ctx, m); err != nil {
+		failure = err
 	}
 
 	if m.Delay > 0 && m.DeliverAt.IsZero() { // The time in the folder counts toward the delay.

@@ -86,6 +86,9 @@ func Open(c *client.Client, config Config) (*Spool, error) {
 	if config.Dir == "" || config.Timeout < 0 || config.MaxBytes < 0 {
 		return nil, errors.New("spool.Config needs a Dir, and neither Timeout nor MaxBytes can be negative")
 	}
+	if err := checkAcks(c); err != nil {
+		return nil, err
+	}
 	config.Timeout = cmp.Or(config.Timeout, 10*time.Second)
 	config.MaxBytes = cmp.Or(config.MaxBytes, 1<<30)
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
@@ -106,6 +109,13 @@ func Open(c *client.Client, config Config) (*Spool, error) {
 		s.work.Go(s.resendLoop)
 	}
 	return s, nil
+}
+
+func checkAcks(c *client.Client) error {
+	if c.Config().Acks != client.AcksAll {
+		return errors.New("a spool needs a client with AcksAll: with less, a message whose file is deleted could be lost")
+	}
+	return nil
 }
 
 func (s *Spool) load() error {

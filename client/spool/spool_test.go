@@ -52,7 +52,7 @@ func newRig(t *testing.T) *rig {
 	t.Parallel()
 	r := &rig{Cluster: clienttest.Start(t), t: t, dir: filepath.Join(t.TempDir(), "new", "spool")}
 	r.refuse("")
-	r.c = r.ClientWith(t, client.Config{MaxRetries: client.NoRetries, RetryBackoff: time.Millisecond, Dial: testkit.Tap{
+	r.c = r.ClientWith(t, client.Config{MaxAttempts: 1, RetryBackoff: time.Millisecond, Dial: testkit.Tap{
 		Code: remoting.CodeProduce,
 		Requests: func(*remoting.Frame) error {
 			if reason := r.refusal.Load().(remoting.Reason); reason != "" {
@@ -392,5 +392,40 @@ func TestWhatWasSpooledSurvivesAKill(t *testing.T) {
 	got := r.bodies() // With at most one more, which it had no time to tell of.
 	if len(promised) < 30 || len(got) < len(promised) || len(got) > len(promised)+1 || !slices.Equal(got[:len(promised)], promised) {
 		t.Errorf("it promised %q, and the topic has %q", promised, got)
+	}
+}
+
+func TestADamagedFileCanBeDiscardedBeforeAnyoneHasTriedIt(t *testing.T) {
+	r := newRig(t)
+	r.leave(message("", "damaged"), message("", "whole"))
+	id := r.list()[0].ID
+	must(t, os.WriteFile(filepath.Join(r.dir, id+".waiting"), nil, 0o600))
+	if n, err := spool.Discard(r.dir, id); n != 1 || err != nil || len(r.list()) != 1 {
+		t.Errorf("Discard() = %d, %v, and left %+v", n, err, r.list())
+	}
+}
+
+func TestAClientThatMayLoseMessagesIsRefused(t *testing.T) {
+	r := newRig(t)
+	r.leave(message("", "kept"))
+	hasty := r.ClientWith(t, client.Config{Acks: client.AcksNone, DisableIdempotence: true})
+	_, openErr := spool.Open(hasty, spool.Config{Dir: r.dir})
+	_, replayErr := spool.Replay(t.Context(), hasty, r.dir)
+	for _, err := range []error{openErr, replayErr} {
+		if err == nil || !strings.Contains(err.Error(), "AcksAll") || len(r.list()) != 1 {
+			t.Errorf("the error is %v, and the folder has %+v", err, r.list())
+		}
+	}
+}
+
+func TestABadMessageIsRefusedEvenBehindASpooledOne(t *testing.T) {
+	r := newRig(t)
+	r.refuse(remoting.Busy)
+	s := r.open(spool.Config{})
+	r.send(s, message("k", "first"), true)
+	bad := message("k", "second")
+	bad.Keys = []string{"two words"}
+	if receipt, err := s.Send(t.Context(), bad); !errors.Is(err, client.ErrInvalid) {
+		t.Errorf("Send() = %+v, %v", receipt, err)
 	}
 }

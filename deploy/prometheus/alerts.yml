@@ -209,8 +209,8 @@ groups:
           description: Find its producer group with `mqadmin tx ls`, and start a producer that answers check-backs.
           runbook: docs/transactions.md#stuck-halves
 
-      - alert: PerigeeTransactionsSetAside
-        expr: max by (broker_cluster, broker) (perigeemq_halves{state="set_aside"}) > 0
+      - alert: PerigeeTransactionsExhausted
+        expr: max by (broker_cluster, broker) (perigeemq_halves{state="exhausted"}) > 0
         for: 5m
         labels: {severity: warning}
         annotations:

@@ -285,8 +285,8 @@ tests:
     input_series:
       - {series: 'perigeemq_oldest_half_age_seconds{broker_cluster="shop",broker="sick",replica="n0",state="pending"}', values: 601+0x40}
       - {series: 'perigeemq_oldest_half_age_seconds{broker_cluster="shop",broker="well",replica="n0",state="pending"}', values: 599+0x40}
-      - {series: 'perigeemq_oldest_half_age_seconds{broker_cluster="shop",broker="sick",replica="n0",state="set_aside"}', values: 0+0x40}
-      - {series: 'perigeemq_oldest_half_age_seconds{broker_cluster="shop",broker="well",replica="n0",state="set_aside"}', values: 9000+0x40}
+      - {series: 'perigeemq_oldest_half_age_seconds{broker_cluster="shop",broker="sick",replica="n0",state="exhausted"}', values: 0+0x40}
+      - {series: 'perigeemq_oldest_half_age_seconds{broker_cluster="shop",broker="well",replica="n0",state="exhausted"}', values: 9000+0x40}
     promql_expr_test:
       - {expr: 'ALERTS{alertname="PerigeeTransactionsPending",alertstate="firing"}', eval_time: 4m, exp_samples: []}
       - expr: ALERTS{alertname="PerigeeTransactionsPending",alertstate="firing"}
@@ -294,19 +294,19 @@ tests:
         exp_samples:
           - {labels: 'ALERTS{alertname="PerigeeTransactionsPending",alertstate="firing",severity="warning",broker_cluster="shop",broker="sick"}', value: 1}
 
-  - name: PerigeeTransactionsSetAside
+  - name: PerigeeTransactionsExhausted
     interval: 1m
     input_series:
-      - {series: 'perigeemq_halves{broker_cluster="shop",broker="sick",replica="n0",state="set_aside"}', values: 1+0x40}
-      - {series: 'perigeemq_halves{broker_cluster="shop",broker="well",replica="n0",state="set_aside"}', values: 0+0x40}
+      - {series: 'perigeemq_halves{broker_cluster="shop",broker="sick",replica="n0",state="exhausted"}', values: 1+0x40}
+      - {series: 'perigeemq_halves{broker_cluster="shop",broker="well",replica="n0",state="exhausted"}', values: 0+0x40}
       - {series: 'perigeemq_halves{broker_cluster="shop",broker="sick",replica="n0",state="pending"}', values: 5+0x40}
       - {series: 'perigeemq_halves{broker_cluster="shop",broker="well",replica="n0",state="pending"}', values: 5+0x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="PerigeeTransactionsSetAside",alertstate="firing"}', eval_time: 4m, exp_samples: []}
-      - expr: ALERTS{alertname="PerigeeTransactionsSetAside",alertstate="firing"}
+      - {expr: 'ALERTS{alertname="PerigeeTransactionsExhausted",alertstate="firing"}', eval_time: 4m, exp_samples: []}
+      - expr: ALERTS{alertname="PerigeeTransactionsExhausted",alertstate="firing"}
         eval_time: 8m
         exp_samples:
-          - {labels: 'ALERTS{alertname="PerigeeTransactionsSetAside",alertstate="firing",severity="warning",broker_cluster="shop",broker="sick"}', value: 1}
+          - {labels: 'ALERTS{alertname="PerigeeTransactionsExhausted",alertstate="firing",severity="warning",broker_cluster="shop",broker="sick"}', value: 1}
 
   - name: PerigeeTimersOverdue
     interval: 1m

@@ -8,8 +8,7 @@ import (
 )
 
 const (
-	traceTopic  = "RMQ_SYS_TRACE_TOPIC"
-	replySuffix = "_REPLY_TOPIC"
+	traceTopic = "RMQ_SYS_TRACE_TOPIC"
 )
 
 // A Need is one right that a request takes. The zero value is [Admin].
@@ -116,29 +115,21 @@ func (r *rights) onTopic(need Need) perm {
 	if named, ok := r.topics.named[need.name]; ok {
 		return named
 	}
-	switch group, owned := owner(need.name); {
+	switch group, owned := remoting.OwnerOf(need.name); {
 	case owned && r.meet(Group(group)):
 		return pub | sub
 	case owned:
 		return 0
-	case need.name == traceTopic, need.kind == needReply && strings.HasSuffix(need.name, replySuffix) && r.topics.union&sub != 0:
+	case need.name == traceTopic, need.kind == needReply && strings.HasSuffix(need.name, remoting.ReplyTopic("")) && r.topics.union&sub != 0:
 		return r.topics.others | pub
 	}
 	return r.topics.others
 }
 
-// owner returns the group of a retry or dead-letter topic.
-func owner(topic string) (group string, owned bool) {
-	if group, owned = strings.CutPrefix(topic, remoting.RetryPrefix); owned {
-		return group, true
-	}
-	return strings.CutPrefix(topic, remoting.DeadLetterPrefix)
-}
-
 // describe names a need as the file would grant it.
 func (r *rights) describe(need Need) string {
 	_, named := r.topics.named[need.name]
-	if group, owned := owner(need.name); owned && !named && need.kind < needGroup {
+	if group, owned := remoting.OwnerOf(need.name); owned && !named && need.kind < needGroup {
 		need = Group(group)
 	}
 	right := [...]string{

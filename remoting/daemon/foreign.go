@@ -14,15 +14,15 @@ import (
 type Foreign[T any] struct {
 	Key string
 	// Check returns nil if a server with cfg keeps the promise of a value, which is never empty. It returns
-	// [ErrNoEffect] if nothing rests on the value, and otherwise says what to write instead.
+	// errNoEffect if nothing rests on the value, and otherwise says what to write instead.
 	// A key without a Check has no effect, and is listed so that it is not taken for a misspelling.
 	Check func(cfg T, value string) error
 	// Unless names a setting that settles the matter if it is given, in whichever way and with whatever value.
 	Unless string
 }
 
-// ErrNoEffect has a key named in the warning about those that are ignored.
-var ErrNoEffect = errors.New("no effect")
+// errNoEffect has a key named in the warning about those that are ignored.
+var errNoEffect = errors.New("no effect")
 
 // Refused describes a switch that must not be true, and says what to do instead.
 func Refused[T any](key, cure string) Foreign[T] {
@@ -36,7 +36,7 @@ func Required[T any](key, cure string) Foreign[T] {
 
 // AlwaysOn describes a switch for something that the server does anyway, and that harms nobody who did not ask for it.
 func AlwaysOn[T any](key string) Foreign[T] {
-	return Switch(key, nil, func(T) error { return ErrNoEffect })
+	return Switch(key, nil, func(T) error { return errNoEffect })
 }
 
 // Switch describes a key that is true or false. A nil check accepts its value.
@@ -71,7 +71,7 @@ func (p Program[T]) review(cfg T, settings []setting, f file) (ignored []string,
 			} else if err = foreign.Check(cfg, e.value); err != nil {
 				err = fmt.Errorf("%s=%s (from %s): %w", e.key, e.value, f.path, err)
 			}
-			if kept[e.key] = !errors.Is(err, ErrNoEffect); kept[e.key] {
+			if kept[e.key] = !errors.Is(err, errNoEffect); kept[e.key] {
 				broken = cmp.Or(broken, err)
 			}
 		}

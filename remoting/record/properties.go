@@ -29,7 +29,6 @@ const (
 	PropertyReplyToClient     = "REPLY_TO_CLIENT"
 	PropertyTTL               = "TTL"
 	PropertyMessageType       = "MSG_TYPE"
-	PropertyInstanceID        = "INSTANCE_ID"
 	PropertyShardingKey       = "__SHARDINGKEY"
 	PropertyShardingKeyGo     = "SHARDING_KEY" // As Apache's Go client spells it.
 	PropertyDedupKey          = "DEDUP_KEY"    // PerigeeMQ's own.
@@ -225,4 +224,10 @@ func cut(b []byte, separator byte) (before, after []byte, found bool) {
 		return b[:i:i], b[i+1:], true
 	}
 	return b, nil, false
+}
+
+// QueueOfHash returns which of so many queues takes the keys with that [TagHash], as Apache's Java client has it.
+func QueueOfHash(hash int32, queues int) int {
+	i := int(hash) % queues
+	return max(i, -i)
 }

@@ -7,19 +7,19 @@ import (
 	"sync"
 
 	"github.com/perigeemq/perigeemq/remoting"
-	"github.com/perigeemq/perigeemq/remoting/internal/outbox"
+	"github.com/perigeemq/perigeemq/remoting/internal/writequeue"
 )
 
 // Notify sends the client a one-way request in [Conn.Encoding], and reports whether it was queued.
 // It never blocks: a client that is far behind in reading misses it.
 func (c *Conn) Notify(request remoting.Request) bool {
 	envelope := remoting.Envelope{Encoding: c.Encoding(), Code: request.Code, Flags: remoting.FlagOneWay}
-	return c.reading.Err() == nil && c.outbox.Offer(c.requestLimit(), outbox.Frame{
+	return c.reading.Err() == nil && c.output.Offer(c.requestLimit(), writequeue.Frame{
 		Size: len(request.Body),
 		Append: func(dst []byte, _ uint64) ([]byte, error) {
 			return remoting.AppendFrame(dst, envelope, request.Header, request.Body)
 		},
-	}, outbox.Loan{}) == nil
+	}, writequeue.Loan{}) == nil
 }
 
 // Call sends the client a request in [Conn.Encoding], and returns as [remoting.Conn.Call] does.
@@ -29,7 +29,7 @@ func (c *Conn) Call(ctx context.Context, request remoting.Request) (*remoting.Fr
 	defer c.calls.remove(opaque)
 
 	envelope := remoting.Envelope{Encoding: c.Encoding(), Code: request.Code, Opaque: opaque}
-	err := c.outbox.Put(ctx, c.requestLimit(), outbox.Frame{
+	err := c.output.Put(ctx, c.requestLimit(), writequeue.Frame{
 		Size: len(request.Body),
 		Append: func(dst []byte, _ uint64) ([]byte, error) {
 			return remoting.AppendFrame(dst, envelope, request.Header, request.Body)
@@ -60,7 +60,7 @@ func (c *Conn) requestLimit() int { return 2*c.server.config.MaxOutput + c.serve
 
 // WriteRaw queues a copy of a whole frame for a relay, waiting while too much output does.
 func (c *Conn) WriteRaw(ctx context.Context, frame []byte) error {
-	return c.outbox.Put(ctx, c.server.config.MaxOutput, outbox.Frame{
+	return c.output.Put(ctx, c.server.config.MaxOutput, writequeue.Frame{
 		Size:   len(frame),
 		Append: func(dst []byte, _ uint64) ([]byte, error) { return append(dst, frame...), nil },
 	})

@@ -18,7 +18,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/perigeemq/perigeemq/remoting"
-	"github.com/perigeemq/perigeemq/remoting/internal/outbox"
+	"github.com/perigeemq/perigeemq/remoting/internal/writequeue"
 	"github.com/perigeemq/perigeemq/remoting/secure"
 )
 
@@ -34,7 +34,7 @@ type Conn struct {
 	socket        net.Conn
 	remote, local netip.AddrPort
 	input         input
-	outbox        *outbox.Outbox
+	output        *writequeue.Queue
 	budget        *semaphore.Weighted
 	idle          idleWatch
 	calls         callTable
@@ -71,7 +71,7 @@ func newConn(s *Server, p *place, network string, socket net.Conn) *Conn {
 	if _, encrypted := socket.(interface{ ConnectionState() tls.ConnectionState }); encrypted {
 		socket = tlsWriter{socket, s.config.WriteTimeout}
 	}
-	c.outbox = outbox.New(outbox.Config{Conn: socket, Timeout: s.config.WriteTimeout, Failed: c.writeFailed})
+	c.output = writequeue.New(writequeue.Config{Conn: socket, Timeout: s.config.WriteTimeout, Failed: c.writeFailed})
 	return c
 }
 
@@ -140,7 +140,7 @@ func (c *Conn) abort() {
 	c.closeOnce.Do(func() {})
 	c.cancel()
 	c.stopReading()
-	c.outbox.Close()
+	c.output.Close()
 	_ = c.socket.Close() // Nobody is left to tell.
 }
 
@@ -192,7 +192,7 @@ func (c *Conn) serve(accepted secure.Accepted) {
 	if session != nil {
 		c.guard(session.Closed)
 	}
-	if c.outbox.Wait(context.Background(), 1) == nil { // Ends with the write timeout or an abort.
+	if c.output.Wait(context.Background(), 1) == nil { // Ends with the write timeout or an abort.
 		c.linger()
 	}
 }
@@ -258,10 +258,10 @@ func (c *Conn) readFailed(frame *remoting.Frame, err error) {
 // awaitRoom is the back-pressure. It reports whether to read on.
 func (c *Conn) awaitRoom() bool {
 	config := &c.server.config
-	if c.unanswered.Load() >= int64(config.MaxUnanswered) || c.outbox.Size() >= config.MaxOutput {
+	if c.unanswered.Load() >= int64(config.MaxUnanswered) || c.output.Size() >= config.MaxOutput {
 		c.input.pause()
 		c.awaitAnswers(c.reading, int64(config.MaxUnanswered))
-		if c.outbox.Wait(c.reading, config.MaxOutput) != nil {
+		if c.output.Wait(c.reading, config.MaxOutput) != nil {
 			return false
 		}
 	}

@@ -83,7 +83,7 @@ func TestClientThatNeverReadsCostsBoundedMemory(t *testing.T) {
 	f := listen(t, Config{}, echo)
 	request := frame(1, 0, make([]byte, 64<<10))
 	flood(t, f.dialRaw(), request)
-	if waiting := (<-f.conns).outbox.Size(); waiting > f.config.MaxOutput+len(request) {
+	if waiting := (<-f.conns).output.Size(); waiting > f.config.MaxOutput+len(request) {
 		t.Errorf("%d bytes are waiting", waiting)
 	}
 }

@@ -6,7 +6,7 @@ import (
 
 	"github.com/perigeemq/perigeemq/remoting"
 	"github.com/perigeemq/perigeemq/remoting/internal/buffer"
-	"github.com/perigeemq/perigeemq/remoting/internal/outbox"
+	"github.com/perigeemq/perigeemq/remoting/internal/writequeue"
 )
 
 // copyLimit is the size up to which copying a body costs less than writing it as a piece of its own.
@@ -41,7 +41,7 @@ func (r Responder) Awaited() bool { return r.awaited }
 
 // Reply answers with a copy of header and body, either of which may be nil.
 func (r Responder) Reply(status remoting.Status, header remoting.Header, body []byte) {
-	err := r.queue(len(body), outbox.Loan{}, func(dst []byte, _ uint64) ([]byte, error) {
+	err := r.queue(len(body), writequeue.Loan{}, func(dst []byte, _ uint64) ([]byte, error) {
 		return remoting.AppendFrame(dst, r.envelope(status), header, body)
 	})
 	r.finish(err)
@@ -66,7 +66,7 @@ func (r Responder) ReplyReserved(status remoting.Status, header remoting.Header,
 	}
 	taken := *reserved
 	*reserved = Reservation{}
-	err := r.queue(0, outbox.Loan{Body: taken.Body, Release: taken.Release}, func(dst []byte, _ uint64) ([]byte, error) {
+	err := r.queue(0, writequeue.Loan{Body: taken.Body, Release: taken.Release}, func(dst []byte, _ uint64) ([]byte, error) {
 		return remoting.AppendHead(dst, r.envelope(status), header, len(taken.Body))
 	})
 	if err != nil {
@@ -80,7 +80,7 @@ func (r Responder) Fail(err error) {
 	if r.conn != nil && r.conn.server.config.Failed != nil {
 		r.conn.server.config.Failed(err)
 	}
-	_ = r.queue(0, outbox.Loan{}, func(dst []byte, _ uint64) ([]byte, error) { // Fails only if nobody listens.
+	_ = r.queue(0, writequeue.Loan{}, func(dst []byte, _ uint64) ([]byte, error) { // Fails only if nobody listens.
 		return remoting.AppendFailure(dst, r.encoding, r.opaque, err), nil
 	})
 	r.Dismiss()
@@ -101,11 +101,11 @@ func (r Responder) envelope(status remoting.Status) remoting.Envelope {
 }
 
 // queue has no limit of its own: the limits on unanswered requests and on reservations bound it.
-func (r Responder) queue(size int, loan outbox.Loan, appendFrame func([]byte, uint64) ([]byte, error)) error {
+func (r Responder) queue(size int, loan writequeue.Loan, appendFrame func([]byte, uint64) ([]byte, error)) error {
 	if !r.awaited || r.conn.ctx.Err() != nil {
 		return context.Canceled
 	}
-	return r.conn.outbox.Offer(math.MaxInt, outbox.Frame{Size: size, Append: appendFrame}, loan)
+	return r.conn.output.Offer(math.MaxInt, writequeue.Frame{Size: size, Append: appendFrame}, loan)
 }
 
 // finish tells the client if its answer could not be framed.
@@ -137,7 +137,7 @@ func (c *Conn) Reserve(ctx context.Context, size int) (*Reservation, error) {
 	if err := c.ctx.Err(); err != nil {
 		return nil, err
 	}
-	if c.outbox.Size() >= config.MaxOutput || !c.budget.TryAcquire(weight) {
+	if c.output.Size() >= config.MaxOutput || !c.budget.TryAcquire(weight) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(c.ctx, cancel)()
@@ -145,7 +145,7 @@ func (c *Conn) Reserve(ctx context.Context, size int) (*Reservation, error) {
 			return nil, err
 		}
 		// Small answers are copied and give their share back at once, so the output must drain too.
-		if err := c.outbox.Wait(ctx, config.MaxOutput); err != nil {
+		if err := c.output.Wait(ctx, config.MaxOutput); err != nil {
 			c.budget.Release(weight)
 			return nil, err
 		}

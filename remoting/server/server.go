@@ -171,13 +171,6 @@ func (s *Server) Connections() int {
 	return s.admitted
 }
 
-// CloseConnections calls [Conn.Close] on every connection, and goes on accepting new ones.
-func (s *Server) CloseConnections() {
-	for _, conn := range s.snapshot() {
-		conn.Close()
-	}
-}
-
 // Shutdown stops accepting and reading, lets the open requests be answered, and closes each
 // connection once its output is written. The application should answer held requests when
 // [Conn.Draining] tells it to. If ctx ends first, the rest are cut off and Shutdown returns ctx's

@@ -352,7 +352,7 @@ func TestCloseSendsEarlierAnswersOnly(t *testing.T) {
 		client.send(append(frame(1, 0, nil), frame(2, 0, nil)...))
 		first, second := <-held, <-held
 		first.Reply(0, nil, nil)
-		f.CloseConnections()
+		first.conn.Close()
 		second.Fail(remoting.NotLeader)
 		client.expect(1)
 		client.expectEnd()

@@ -219,7 +219,7 @@ func (g *trio) loseAllBut(survivor, leader string) {
 	servers.StartBroker(g.t, config)
 	var before client.Replica
 	eventually(g.t, "the survivor to be forced", func() bool {
-		set, err := g.admin.ForceReplica(g.t.Context(), client.Force{Broker: servers.BrokerName, Replica: survivor})
+		set, err := g.admin.ForceReplica(g.t.Context(), client.ReplicaForce{Broker: servers.BrokerName, Replica: survivor})
 		before, _ = set.Replica(survivor)
 		return err == nil
 	})

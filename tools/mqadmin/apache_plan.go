@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/perigeemq/perigeemq/client"
+	"github.com/perigeemq/perigeemq/tools/internal/fail"
 )
 
 // A scope is the running broker groups that -c or -b choose, and those that they leave out.
@@ -44,7 +45,7 @@ func (t *translation) scope() (sc scope, _ error) {
 	case len(brokers) == 0:
 		_, err = t.allBrokers()
 	case len(sc.chosen) == 0:
-		err = failf(client.ErrNotFound, "%s is no running broker group; the NameServers know %s", sc.flag, joined(known))
+		err = fail.With(client.ErrNotFound, "%s is no running broker group; the NameServers know %s", sc.flag, joined(known))
 	}
 	return sc, err
 }
@@ -139,7 +140,7 @@ func onHolders(t *translation) error {
 	}
 	held := holders(topic, sc.chosen)
 	if len(held) == 0 {
-		return failf(client.ErrTopicNotFound, "topic %q is not on %s", topic.Name, joined(sc.chosen))
+		return fail.With(client.ErrTopicNotFound, "topic %q is not on %s", topic.Name, joined(sc.chosen))
 	}
 	t.add(brokerFlag(held))
 	return t.noteDown(topic.Name)
@@ -311,7 +312,7 @@ func planClone(t *translation) error {
 		}
 	}
 	if err == nil && len(places) == 0 {
-		err = failf(client.ErrNotFound, "group %q has no offsets in topic %q", t.values["s"], t.values["t"])
+		err = fail.With(client.ErrNotFound, "group %q has no offsets in topic %q", t.values["s"], t.values["t"])
 	}
 	t.add("--to=" + strings.Join(places, ","))
 	return err

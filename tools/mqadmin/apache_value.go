@@ -46,16 +46,8 @@ func apachePermission(text string) ([]string, error) {
 
 func apacheKeys(text string) ([]string, error) { return strings.Fields(text), nil }
 
-func apacheTags(text string) (tags []string, _ error) {
-	if text == "*" {
-		return nil, nil
-	}
-	for tag := range strings.SplitSeq(text, "||") {
-		if tag = strings.TrimSpace(tag); tag != "" {
-			tags = append(tags, tag)
-		}
-	}
-	return tags, nil
+func apacheTags(text string) ([]string, error) {
+	return remoting.Subscription{Expression: text}.Tags(), nil
 }
 
 // apacheDate has the milliseconds as a number after a colon, so that :5 is 5 ms.

@@ -17,6 +17,7 @@ import (
 	"github.com/perigeemq/perigeemq/broker/offline"
 	"github.com/perigeemq/perigeemq/client"
 	"github.com/perigeemq/perigeemq/remoting"
+	"github.com/perigeemq/perigeemq/tools/internal/fail"
 )
 
 func backupCommands() command {
@@ -88,13 +89,13 @@ func (s *session) brokersToBackUp() ([]string, error) {
 	named := s.cli.Args().Tail()
 	for _, name := range named {
 		if err == nil && !slices.Contains(names, name) {
-			err = failf(client.ErrNotFound, "there is no broker group %q; there is %s", name, joined(names))
+			err = fail.With(client.ErrNotFound, "there is no broker group %q; there is %s", name, joined(names))
 		}
 	}
 	if len(named) > 0 {
 		names = named
 	} else if err == nil && len(names) == 0 {
-		err = failf(client.ErrNotFound, "no broker is registered with the NameServers")
+		err = fail.With(client.ErrNotFound, "no broker is registered with the NameServers")
 	}
 	return slices.Compact(slices.Sorted(slices.Values(names))), err
 }
@@ -207,7 +208,7 @@ func takeFailure(failures []error) error {
 	}
 	text := strings.ReplaceAll(errors.Join(failures...).Error(), "\n", "; ")
 	if !slices.ContainsFunc(failures, func(err error) bool { return !errors.Is(err, offline.ErrUnavailable) }) {
-		return failf(client.ErrRetriable, "%s", text)
+		return fail.With(client.ErrRetriable, "%s", text)
 	}
 	return errors.New(text)
 }
@@ -237,11 +238,11 @@ func verifyBackup(s *session) error {
 		return err
 	}
 	if slices.ContainsFunc(all.Findings, func(f offline.Finding) bool { return f.Severity == offline.DamagedLog }) {
-		return damageError{exitDamagedLog, "the backup is damaged; take a new one into another folder"}
+		return exitError{exitDamagedLog, "the backup is damaged; take a new one into another folder"}
 	}
 	if len(all.Findings) > 0 {
 		whole, _ := wholeBackup(s.arg(0))
-		return damageError{exitIncomplete, "the backup is incomplete; to finish it, run: " + shellLine("mqadmin", "backup", "take", whole)}
+		return exitError{exitIncomplete, "the backup is incomplete; to finish it, run: " + shellLine("mqadmin", "backup", "take", whole)}
 	}
 	return nil
 }

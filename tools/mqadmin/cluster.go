@@ -8,6 +8,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/perigeemq/perigeemq/client"
+	"github.com/perigeemq/perigeemq/tools/internal/fail"
 )
 
 func clusterCommands() command {
@@ -59,7 +60,7 @@ func (s *session) listedBrokers() ([]client.Broker, error) {
 	brokers, err := s.admin.Brokers(s.ctx)
 	if cluster := s.cli.String("cluster"); err == nil && cluster != "" {
 		if brokers = slices.DeleteFunc(brokers, func(b client.Broker) bool { return b.Cluster != cluster }); len(brokers) == 0 {
-			return nil, failf(client.ErrNotFound, "no broker group of cluster %q is running", cluster)
+			return nil, fail.With(client.ErrNotFound, "no broker group of cluster %q is running", cluster)
 		}
 	}
 	if err != nil || !s.cli.IsSet("topic") {
@@ -103,7 +104,7 @@ func (s *session) chosenBrokers() ([]string, error) {
 func (s *session) allBrokers() ([]string, error) {
 	names, err := s.brokerNames()
 	if err == nil && len(names) == 0 {
-		err = failf(client.ErrRetriable, "no broker is registered with %s; start one with that namesrvAddr", joined(s.nameServers))
+		err = fail.With(client.ErrRetriable, "no broker is registered with %s; start one with that namesrvAddr", joined(s.nameServers))
 	}
 	return names, err
 }

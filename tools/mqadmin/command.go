@@ -166,6 +166,10 @@ func toggle(name, usage string) cli.Flag {
 
 func option(name, usage string) cli.Flag { return &cli.StringFlag{Name: name, Usage: usage} }
 
+func fileFlag(usage string) cli.Flag {
+	return &cli.StringFlag{Name: "file", Aliases: []string{"f"}, Usage: usage, TakesFile: true}
+}
+
 func repeatable(name, usage string) cli.Flag {
 	return &cli.StringSliceFlag{Name: name, Usage: usage, KeepSpace: true}
 }

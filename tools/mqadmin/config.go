@@ -9,6 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/perigeemq/perigeemq/client"
+	"github.com/perigeemq/perigeemq/tools/internal/fail"
 )
 
 func configCommands() command {
@@ -48,7 +49,7 @@ func (c configured) setting(key string) (client.Setting, error) {
 	if i := slices.IndexFunc(c.settings, func(s client.Setting) bool { return s.Key == key }); i >= 0 {
 		return c.settings[i], nil
 	}
-	return client.Setting{}, failf(client.ErrNotFound, "%s has no setting %q; `mqadmin config ls` lists them", c, key)
+	return client.Setting{}, fail.With(client.ErrNotFound, "%s has no setting %q; `mqadmin config ls` lists them", c, key)
 }
 
 // configuredServers reads the settings of every chosen server, and so fails before any change if one does not answer.
@@ -217,7 +218,7 @@ func (s *session) changeOn(server configured, values map[string]string) (changes
 	after, err := s.admin.Settings(s.ctx, server.address)
 	for _, now := range after {
 		if before, _ := server.setting(now.Key); before.Value != now.Value {
-			changes = append(changes, change{server.String(), now.Key, before.Value, now.Value})
+			changes = append(changes, change{Broker: server.broker, Server: server.address, Setting: now.Key, From: before.Value, To: now.Value})
 		}
 	}
 	return changes, err

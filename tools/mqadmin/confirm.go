@@ -23,7 +23,8 @@ func guarded(flags ...cli.Flag) []cli.Flag {
 
 // A plan is what a dry run prints.
 type plan struct {
-	Would string `json:"would"`
+	DryRun bool   `json:"dryRun"`
+	Would  string `json:"would"`
 }
 
 // approve returns nil if a destructive step may go ahead. The step reads like "delete topic orders with 5 messages".
@@ -35,7 +36,7 @@ func (s *session) approve(step string) error {
 }
 
 func (s *session) endDryRun(step string) error {
-	if err := s.out.say(plan{step}, "This would %s.", step); err != nil {
+	if err := s.out.say(plan{true, step}, "This would %s.", step); err != nil {
 		return err
 	}
 	return errDryRun
@@ -70,9 +71,11 @@ func (s *session) confirm(step string, tables ...table) error {
 // A change is a line of the difference that an edit makes.
 type change struct {
 	Broker  string `json:"broker,omitempty"`
+	Server  string `json:"server,omitempty"`
 	Setting string `json:"setting"`
 	From    string `json:"from"`
 	To      string `json:"to"`
+	DryRun  bool   `json:"dryRun,omitempty"`
 }
 
 // A setting is a name and a value, as people read them.
@@ -89,7 +92,7 @@ func settingsTable(settings ...setting) (t table) {
 func difference(broker string, before, after []setting) (changes []change) {
 	for i, old := range before {
 		if old != after[i] {
-			changes = append(changes, change{broker, old.name, old.value, after[i].value})
+			changes = append(changes, change{Broker: broker, Setting: old.name, From: old.value, To: after[i].value})
 		}
 	}
 	return changes
@@ -103,9 +106,10 @@ func (s *session) showChanges(changes []change) error {
 	}
 	for _, c := range changes {
 		where := c.Setting
-		if c.Broker != "" {
-			where += " on " + c.Broker
+		if place := strings.TrimSpace(c.Broker + " " + c.Server); place != "" {
+			where += " on " + place
 		}
+		c.DryRun = s.cli.Bool("dry-run")
 		if err := s.out.say(c, "%s: %s -> %s", where, c.From, c.To); err != nil {
 			return err
 		}

@@ -17,6 +17,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/perigeemq/perigeemq/client"
+	"github.com/perigeemq/perigeemq/tools/internal/fail"
 	"github.com/perigeemq/perigeemq/tools/internal/keyflag"
 	"github.com/perigeemq/perigeemq/tools/internal/tlsflag"
 )
@@ -104,7 +105,7 @@ type contexts []savedContext
 func (saved contexts) find(name string) (int, error) {
 	i := slices.IndexFunc(saved, func(c savedContext) bool { return c.Name == name })
 	if i < 0 {
-		return i, failf(client.ErrNotFound, "no context is named %q; mqadmin context ls lists them", name)
+		return i, fail.With(client.ErrNotFound, "no context is named %q; mqadmin context ls lists them", name)
 	}
 	return i, nil
 }

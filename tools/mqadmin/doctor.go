@@ -62,16 +62,6 @@ func runDoctor(s *session) error {
 	return verdictOf(report)
 }
 
-// forThisCluster keeps a pasted command from going to another cluster than the one that was examined.
-func (s *session) forThisCluster(command string) string {
-	for _, flag := range []string{"namesrvAddr", "context"} {
-		if command != "" && s.cli.IsSet(flag) {
-			return command + " " + shellLine("--"+flag, s.cli.String(flag))
-		}
-	}
-	return command
-}
-
 func reportTables(report doctor.Report) (tables []table) {
 	for _, f := range report.Findings {
 		t := newTable(strings.ToUpper(string(f.Severity)), fmt.Sprintf("%s (%s)", f.Summary, f.Cause))
@@ -110,9 +100,9 @@ func verdictOf(report doctor.Report) error {
 		counted(tally[doctor.Problem], "problem"), counted(tally[doctor.Warning], "warning"), counted(len(report.Unchecked), "check"))
 	switch report.Verdict {
 	case doctor.Problem:
-		return damageError{exitProblems, text}
+		return exitError{exitProblems, text}
 	case doctor.Warning:
-		return damageError{exitWarnings, text}
+		return exitError{exitWarnings, text}
 	default:
 		return nil
 	}

@@ -12,9 +12,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/urfave/cli/v2"
-
 	"github.com/perigeemq/perigeemq/client"
+	"github.com/perigeemq/perigeemq/tools/internal/fail"
 )
 
 func exportCommand() command {
@@ -23,7 +22,7 @@ func exportCommand() command {
 		details: "It writes one queue after another, each in order. It fails while a broker group that has the topic is down,\n" +
 			"and a file appears only once it is complete.",
 		flags: append(periodFlags("stored"),
-			&cli.StringFlag{Name: "file", Aliases: []string{"f"}, Usage: "write this `FILE`, and not standard output", TakesFile: true},
+			fileFlag("write this `FILE`, and not standard output"),
 			repeatable("from", "only the queues of such places, from this `PLACE` on"),
 			repeatable("to", "only the queues of such places, up to but without this `PLACE`"),
 			repeatable("queue", "only this `QUEUE`"),
@@ -92,7 +91,7 @@ func (s *session) stretchesOf(r client.Range) (stretches []stretch, _ error) {
 		return nil, err
 	}
 	if chosen = slices.AppendSeq(slices.AppendSeq(chosen, maps.Keys(from)), maps.Keys(to)); len(down) > 0 && len(chosen) == 0 {
-		return nil, failf(client.ErrRetriable, "the export would be incomplete; start %s, or choose the other queues with --queue", joined(down))
+		return nil, fail.With(client.ErrRetriable, "the export would be incomplete; start %s, or choose the other queues with --queue", joined(down))
 	}
 	for _, q := range set.queues {
 		share, _ := shareOn(set.topic, q.Queue.Broker)

@@ -11,6 +11,7 @@ import (
 	"github.com/perigeemq/perigeemq/client"
 	"github.com/perigeemq/perigeemq/remoting"
 	"github.com/perigeemq/perigeemq/tools/internal/backlog"
+	"github.com/perigeemq/perigeemq/tools/internal/fail"
 	"github.com/perigeemq/perigeemq/tools/internal/remote"
 )
 
@@ -167,7 +168,7 @@ func copyFailure(err error, c backlog.Counts) error {
 	case errors.Is(err, remoting.Denied):
 		err = fmt.Errorf("%w; this needs an admin's account", err)
 	case refused && failure.Class() != remoting.ClassFinal, errors.Is(err, context.DeadlineExceeded):
-		err = failf(client.ErrRetriable, "%v", err)
+		err = fail.With(client.ErrRetriable, "%v", err)
 	}
 	if c.Stored == 0 && !errors.Is(err, errInterrupted) || errors.Is(err, backlog.ErrAbandoned) {
 		return err

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/perigeemq/perigeemq/client"
+	"github.com/perigeemq/perigeemq/tools/internal/fail"
 )
 
 type groupView struct {
@@ -173,7 +174,7 @@ func (s *session) withTotal(groups []groupView) (rows []row) {
 func (g *groupView) narrow(topic string) error {
 	g.Queues = slices.DeleteFunc(g.Queues, func(q progressView) bool { return q.Topic != topic })
 	if len(g.Queues) == 0 {
-		return cmp.Or(g.incomplete, failf(client.ErrNotFound, "group %q has no progress in topic %q", g.Name, topic))
+		return cmp.Or(g.incomplete, fail.With(client.ErrNotFound, "group %q has no progress in topic %q", g.Name, topic))
 	}
 	g.backlogView = backlogView{}
 	for _, q := range g.Queues {

@@ -24,7 +24,7 @@ func importCommand() command {
 		details: "It takes what send --jsonl takes, and checks all of it before anything is sent. The topic remembers how far it\n" +
 			"has come, so the same command finishes an import that was interrupted, and after that sends nothing.",
 		flags: []cli.Flag{
-			&cli.StringFlag{Name: "file", Aliases: []string{"f"}, Usage: "read this `FILE`, and not standard input", TakesFile: true},
+			fileFlag("read this `FILE`, and not standard input"),
 			orderFlag(),
 			option("name", "count it as an import of its own under this `NAME`, to send a file once more"),
 			maxSizeFlag(), dryRunFlag(),

@@ -88,10 +88,10 @@ const (
 
 func exitCodeOf(err error) exitCode {
 	_, misused := errors.AsType[usageError](err)
-	damage, damaged := errors.AsType[damageError](err)
+	found, hasCode := errors.AsType[exitError](err)
 	switch {
-	case damaged:
-		return damage.code
+	case hasCode:
+		return found.code
 	case errors.Is(err, client.ErrOutcomeUnknown):
 		return exitUnknown
 	case errors.Is(err, client.ErrRetriable):
@@ -113,7 +113,10 @@ func (e usageError) Error() string { return string(e) }
 
 func usagef(format string, args ...any) error { return usageError(fmt.Sprintf(format, args...)) }
 
-// failf returns an error that has the exit code of the SDK's errors with that code, or of that class.
-func failf(code client.Code, format string, args ...any) error {
-	return &client.Error{Code: code, Class: code, Message: fmt.Sprintf(format, args...)}
+// An exitError gives the exit code of what a check has found.
+type exitError struct {
+	code exitCode
+	text string
 }
+
+func (e exitError) Error() string { return e.text }

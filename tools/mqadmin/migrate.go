@@ -11,6 +11,7 @@ import (
 
 	"github.com/perigeemq/perigeemq/client"
 	"github.com/perigeemq/perigeemq/remoting"
+	"github.com/perigeemq/perigeemq/tools/internal/fail"
 	"github.com/perigeemq/perigeemq/tools/internal/migrate"
 	"github.com/perigeemq/perigeemq/tools/internal/remote"
 	"github.com/perigeemq/perigeemq/tools/internal/tlsflag"
@@ -49,7 +50,7 @@ func (s *session) migrationConfig() (migrate.Config, error) {
 	config := migrate.Config{
 		Target:  remote.Endpoint{NameServers: s.nameServers, Conn: remoting.ConnConfig{Dial: s.dialer.Dial, Signer: s.signer}},
 		Cluster: s.cli.String("from-cluster"), Brokers: f.pairs("broker"),
-		Topics: s.cli.StringSlice("topic"), Groups: s.cli.StringSlice("group"), Exclude: s.cli.StringSlice("exclude"),
+		Topics: splitLists(s.cli.StringSlice("topic")), Groups: splitLists(s.cli.StringSlice("group")), Exclude: splitLists(s.cli.StringSlice("exclude")),
 		Final: s.cli.Bool("final"), LeavePending: s.cli.Bool("leave-pending"), SkipGaps: s.cli.Bool("skip-gaps"), SkipVerify: s.cli.Bool("no-verify"),
 		Timeout: s.timeout,
 	}
@@ -148,7 +149,7 @@ func migrationFailure(err error) error {
 	case errors.Is(err, remoting.Denied), errors.Is(err, remoting.Forbidden):
 		return fmt.Errorf("%w; a migration needs an admin's account on both sides, by --from-access-key and --access-key", err)
 	case refused && failure.Class() != remoting.ClassFinal:
-		return failf(client.ErrRetriable, "%v; run it again to go on from here", err)
+		return fail.With(client.ErrRetriable, "%v; run it again to go on from here", err)
 	}
 	return err
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/perigeemq/perigeemq/client"
+	"github.com/perigeemq/perigeemq/tools/internal/fail"
 )
 
 // A queue is written broker-a/0, and a place in it broker-a/0@12. What is printed can be typed back.
@@ -46,7 +47,7 @@ func (set queueSet) queue(name string) (client.Queue, error) {
 	}
 	switch len(found) {
 	case 0:
-		return client.Queue{}, failf(client.ErrQueueNotFound, "topic %q has no queue %q; mqadmin topic info lists them", set.topic.Name, name)
+		return client.Queue{}, fail.With(client.ErrQueueNotFound, "topic %q has no queue %q; mqadmin topic info lists them", set.topic.Name, name)
 	case 1:
 		return found[0], nil
 	default:

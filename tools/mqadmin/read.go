@@ -10,6 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/perigeemq/perigeemq/client"
+	"github.com/perigeemq/perigeemq/tools/internal/fail"
 )
 
 func periodFlags(what string) []cli.Flag {
@@ -152,7 +153,7 @@ func findMessages(s *session) error {
 		return err
 	}
 	if len(found) == 0 {
-		return failf(client.ErrNotFound, "topic %q has no message with key %q; it may have expired, or still wait for its time or its transaction",
+		return fail.With(client.ErrNotFound, "topic %q has no message with key %q; it may have expired, or still wait for its time or its transaction",
 			query.Topic, query.Key)
 	}
 	if len(found) > limit {

@@ -16,7 +16,7 @@ func reconcileCommand() command {
 		details: "Each key should have one message in all the topics together; one that was forwarded among them counts once.\n" +
 			"The exit code is 10 if any key has not, or if a group has not consumed it.",
 		flags: []cli.Flag{
-			option("file", "read the keys from this `FILE`, and not from standard input"),
+			fileFlag("read the keys from this `FILE`, and not from standard input"),
 			option("column", "the input is CSV, and its header has this `NAME` above the keys; without a header, give a number from 1"),
 			repeatable("group", "check only this consumer `GROUP`, and not all that read the topics; may be repeated"),
 		},
@@ -64,7 +64,7 @@ func reconcileKeys(s *session) error {
 	err = s.out.say(totals, "%s: %s clean, %s missing, %s repeated, %s unconsumed.",
 		counted(totals.Keys, "key"), count(totals.Clean), count(totals.Missing), count(totals.Repeated), count(totals.Unconsumed))
 	if err == nil && totals.Clean < totals.Keys {
-		return damageError{exitProblems, fmt.Sprintf("%s of the keys did not reconcile; mqadmin trace tells the story of each", count(totals.Keys-totals.Clean))}
+		return exitError{exitProblems, fmt.Sprintf("%s of the keys did not reconcile; mqadmin trace tells the story of each", count(totals.Keys-totals.Clean))}
 	}
 	return err
 }

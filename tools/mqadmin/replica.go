@@ -9,6 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/perigeemq/perigeemq/client"
+	"github.com/perigeemq/perigeemq/tools/internal/fail"
 )
 
 func replicaCommands() command {
@@ -166,14 +167,14 @@ func (s *session) awaitVoter(broker, name string) (client.Role, error) {
 		select {
 		case <-time.After(interval):
 		case <-s.ctx.Done():
-			return "", failf(client.ErrOutcomeUnknown, "interrupted; %s goes on copying the log of %s", name, broker)
+			return "", fail.With(client.ErrOutcomeUnknown, "interrupted; %s goes on copying the log of %s", name, broker)
 		}
 	}
 	cure := "look at its log, and that its store was empty"
 	if !last.Reachable {
 		cure = "start it with its peer port at " + s.arg(2)
 	}
-	return "", failf(client.ErrOutcomeUnknown, "%s is a learner of %s, but has copied nothing for %s; %s, or undo this with: %s",
+	return "", fail.With(client.ErrOutcomeUnknown, "%s is a learner of %s, but has copied nothing for %s; %s, or undo this with: %s",
 		name, broker, formatDuration(s.timeout), cure, shellLine("mqadmin", "replica", "rm", broker, name))
 }
 
@@ -195,7 +196,7 @@ func removeReplica(s *session) error {
 	}
 	switch r, known := set.Replica(name); {
 	case !known || r.Role == client.RoleOutside:
-		return failf(client.ErrNotFound, "%s has no replica %q; it has %s", broker, name, joined(members))
+		return fail.With(client.ErrNotFound, "%s has no replica %q; it has %s", broker, name, joined(members))
 	case name == set.Leader:
 		return fmt.Errorf("%s leads %s; first run: %s", name, broker, shellLine("mqadmin", "replica", "move-leader", broker))
 	}
@@ -210,7 +211,7 @@ func removeReplica(s *session) error {
 }
 
 func forceReplica(s *session) error {
-	force := client.Force{Broker: s.arg(0), Replica: s.arg(1), DryRun: true}
+	force := client.ReplicaForce{Broker: s.arg(0), Replica: s.arg(1), DryRun: true}
 	set, err := s.admin.ForceReplica(s.ctx, force)
 	if err != nil {
 		return err

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/perigeemq/perigeemq/client"
+	"github.com/perigeemq/perigeemq/tools/internal/fail"
 )
 
 func resetCommand() command {
@@ -17,6 +18,7 @@ func resetCommand() command {
 		flags: guarded(
 			option("to", "the `TARGET`: start, end, a time, or places separated by commas"),
 			repeatable("queue", "move it only in this `QUEUE`"),
+			option("note", "say why, in a `TEXT` that traces show for each message that is skipped"),
 		),
 		examples: []string{"billing orders --to 2h --dry-run", "billing orders --to broker-a/0@12,broker-a/1@40"},
 	}
@@ -58,8 +60,7 @@ func (s *session) viewReset(reset client.Reset, result client.ResetResult) reset
 		}
 	}
 	if len(places) > 0 && !reset.DryRun {
-		view.Undo = shellLine("mqadmin", "group", "reset", reset.Group, reset.Topic,
-			"--to", strings.Join(places, ","), "-n", strings.Join(s.nameServers, ","))
+		view.Undo = s.forThisCluster(shellLine("mqadmin", "group", "reset", reset.Group, reset.Topic, "--to", strings.Join(places, ",")))
 	}
 	return view
 }
@@ -95,7 +96,7 @@ func resetGroup(s *session) error {
 }
 
 func (s *session) readReset() (client.Reset, error) {
-	reset, target := client.Reset{Group: s.arg(0), Topic: s.arg(1)}, s.cli.String("to")
+	reset, target := client.Reset{Group: s.arg(0), Topic: s.arg(1), Note: s.cli.String("note")}, s.cli.String("to")
 	if target == "" {
 		return reset, usagef("--to is missing: give start, end, a time, or places such as broker-a/0@12")
 	}
@@ -176,5 +177,5 @@ func (s *session) waitingAt(group string, q client.Queue) (int64, error) {
 	if move := result.Moves[0]; move.From < move.To {
 		return move.From, nil
 	}
-	return 0, failf(client.ErrNotFound, "no message waits for %s in %s of topic %q", group, queueName(q), q.Topic)
+	return 0, fail.With(client.ErrNotFound, "no message waits for %s in %s of topic %q", group, queueName(q), q.Topic)
 }

@@ -25,7 +25,7 @@ func sendCommand() command {
 			"anything is sent, so a malformed one sends nothing; a pipe is sent as it comes. Sending stops at a failure,\n" +
 			"and the error says how many messages were stored.",
 		flags: []cli.Flag{
-			&cli.StringFlag{Name: "file", Aliases: []string{"f"}, Usage: "read this `FILE`", TakesFile: true},
+			fileFlag("read this `FILE`"),
 			toggle("lines", "send each line that is not blank as a message"),
 			toggle("jsonl", "send each JSON object as a message; its fields beat the flags"),
 			option("tag", "the `TAG` by which consumers filter"),

@@ -80,7 +80,7 @@ func (s *session) connect() error {
 	}
 	err = s.connectTo(cluster)
 	if errors.Is(err, client.ErrUnreachable) && tlsflag.Hint(err) == "" {
-		return fmt.Errorf("%w; name the cluster with -n or NAMESRV_ADDR, or start one with make run", err)
+		return fmt.Errorf("%w; name the cluster with -n or NAMESRV_ADDR, or start its NameServer", err)
 	}
 	return err
 }
@@ -165,4 +165,14 @@ func describeAll[N, T any](ctx context.Context, names []N, describe func(context
 		}
 	}
 	return items, err
+}
+
+// forThisCluster keeps a pasted command from going to another cluster than this one.
+func (s *session) forThisCluster(command string) string {
+	for _, flag := range []string{"namesrvAddr", "context"} {
+		if command != "" && s.cli.IsSet(flag) {
+			return command + " " + shellLine("--"+flag, s.cli.String(flag))
+		}
+	}
+	return command
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/perigeemq/perigeemq/client"
 	"github.com/perigeemq/perigeemq/client/spool"
+	"github.com/perigeemq/perigeemq/tools/internal/fail"
 )
 
 func spoolCommands() command {
@@ -96,7 +97,7 @@ func discardSpooled(s *session) error {
 	}
 	for _, id := range named {
 		if !slices.Contains(chosen, id) {
-			return failf(client.ErrNotFound, "%s has no entry %q that is set aside", folder, id)
+			return fail.With(client.ErrNotFound, "%s has no entry %q that is set aside", folder, id)
 		}
 	}
 	if len(chosen) == 0 {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/perigeemq/perigeemq/broker/offline"
 	"github.com/perigeemq/perigeemq/client"
+	"github.com/perigeemq/perigeemq/tools/internal/fail"
 )
 
 func storeCommands() command {
@@ -38,18 +39,10 @@ func storeCommands() command {
 	}}}
 }
 
-// A damageError gives the exit code of what a check has found.
-type damageError struct {
-	code exitCode
-	text string
-}
-
-func (e damageError) Error() string { return e.text }
-
 // missing gives the error of a folder that is not there its exit code.
 func missing(err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
-		return failf(client.ErrNotFound, "%v", err)
+		return fail.With(client.ErrNotFound, "%v", err)
 	}
 	return err
 }
@@ -96,13 +89,13 @@ func verifyStore(s *session) error {
 	repair := shellLine("mqadmin", "store", "repair", dir)
 	switch {
 	case report.Verdict == offline.DamagedCaches:
-		return damageError{exitDamagedCaches, "no message is lost; to put it right, run: " + repair}
+		return exitError{exitDamagedCaches, "no message is lost; to put it right, run: " + repair}
 	case report.Verdict == offline.DamagedLog && report.Replicas > 1:
-		return damageError{exitDamagedLog, "the log is damaged; empty the store and start the broker, which then copies the leader's"}
+		return exitError{exitDamagedLog, "the log is damaged; empty the store and start the broker, which then copies the leader's"}
 	case report.Verdict == offline.DamagedLog:
-		return damageError{exitDamagedLog, "the log is damaged; to see what that costs, run: " + repair + " --dry-run"}
+		return exitError{exitDamagedLog, "the log is damaged; to see what that costs, run: " + repair + " --dry-run"}
 	case report.Verdict == offline.Incomplete:
-		return damageError{exitIncomplete, report.Findings[0].What}
+		return exitError{exitIncomplete, report.Findings[0].What}
 	}
 	return nil
 }
@@ -154,7 +147,7 @@ func dumpStore(s *session) (err error) {
 			return missing(err)
 		}
 		if item.Damage {
-			damage = damageError{exitDamagedLog, "the log is damaged; see: " + shellLine("mqadmin", "store", "verify", s.arg(0))}
+			damage = exitError{exitDamagedLog, "the log is damaged; see: " + shellLine("mqadmin", "store", "verify", s.arg(0))}
 		}
 	}
 	return damage

@@ -3,13 +3,12 @@ package main
 import (
 	"errors"
 	"fmt"
-	"iter"
-	"slices"
 	"time"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/perigeemq/perigeemq/client"
+	"github.com/perigeemq/perigeemq/tools/internal/fail"
 )
 
 func timerCommands() command {
@@ -40,24 +39,13 @@ func (v timerView) cells() []string {
 	return []string{localTime(v.DeliverAt), wait, v.ID, v.waitsIn, preview(joined(v.Keys)), preview(string(v.body))}
 }
 
-// timers yields those with a key or id, or all if it is empty.
-func (s *session) timers(topic, key string) iter.Seq2[client.Timer, error] {
-	return func(yield func(client.Timer, error) bool) {
-		for t, err := range s.admin.Timers(s.ctx, topic) {
-			if (err != nil || key == "" || key == t.ID || slices.Contains(t.Keys, key)) && !yield(t, err) {
-				return
-			}
-		}
-	}
-}
-
 func listTimers(s *session) error {
 	f := s.flags()
 	limit := value(f, "limit", parseCount)
 	if f.err != nil {
 		return f.err
 	}
-	err := list(s.out, viewed(s.timers(s.arg(0), s.cli.String("key")), limit, viewTimer), "DUE", "IN", "ID", "TOPIC", "KEYS", "BODY")
+	err := list(s.out, viewed(s.admin.Timers(s.ctx, client.TimerFilter{Topic: s.arg(0), Key: s.cli.String("key")}), limit, viewTimer), "DUE", "IN", "ID", "TOPIC", "KEYS", "BODY")
 	return s.endListing(s.arg(0), limit, err)
 }
 
@@ -66,10 +54,10 @@ func cancelTimers(s *session) error {
 	if _, err := s.queuesOf(topic); err != nil {
 		return err
 	}
-	none := failf(client.ErrNotFound, "no message with key or id %q waits in topic %q; it may have been delivered", key, topic)
+	none := fail.With(client.ErrNotFound, "no message with key or id %q waits in topic %q; it may have been delivered", key, topic)
 	if !s.unasked() {
 		waiting := 0
-		for _, err := range s.timers(topic, key) {
+		for _, err := range s.admin.Timers(s.ctx, client.TimerFilter{Topic: topic, Key: key}) {
 			if err == nil {
 				waiting++
 			} else if waiting == 0 || !errors.Is(err, client.ErrIncomplete) {

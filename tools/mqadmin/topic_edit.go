@@ -46,7 +46,7 @@ func editTopic(s *session) error {
 		if share, kept := shareOn(after, old.Broker); kept {
 			changes = append(changes, difference(old.Broker, viewShare(old).settings(), viewShare(share).settings())...)
 		} else {
-			changes = append(changes, change{old.Broker, "queues", plain(old.Queues), "forgotten"})
+			changes = append(changes, change{Broker: old.Broker, Setting: "queues", From: plain(old.Queues), To: "forgotten"})
 		}
 	}
 	return s.showChanges(changes)

@@ -98,6 +98,7 @@ func TestATopicRemembersABrokerGroupThatIsDown(t *testing.T) {
 	b := r.newNode("broker-b", "n0")
 	b.start()
 	r.run("topic add orders --broker broker-b --queues 2").prints("6 queues on 2 broker groups")
+	r.run("group add billing")
 	b.stop()
 	r.await("cluster ls --names", `\Abroker-a\n\z`)
 
@@ -107,6 +108,10 @@ func TestATopicRemembersABrokerGroupThatIsDown(t *testing.T) {
 		r.try("%s", line).exits(exitRetriable, "broker-b is down") // It may be there.
 	}
 	r.try("timer cancel orders k --force").exits(exitRetriable, "broker-b is down")
+	for _, line := range []string{"group pause billing", "group reset billing orders --to end --force"} {
+		r.try("%s", line).exits(exitRetriable, "left out what is on broker-b")
+	}
+	r.run("group reset billing orders --to start --queue broker-a/0 --note mistake --force")
 	r.try("topic rm orders --force").exits(exitRetriable, "broker-b, which is not running")
 	r.try("topic edit orders --forget broker-a --force").exits(exitUsage, "can forget only")
 	r.try("topic edit orders --forget broker-b").exits(exitUsage, "would forget broker-b")

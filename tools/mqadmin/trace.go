@@ -10,6 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/perigeemq/perigeemq/client"
+	"github.com/perigeemq/perigeemq/tools/internal/fail"
 )
 
 func traceCommand() command {
@@ -48,7 +49,7 @@ func traceMessages(s *session) error {
 		s.notef("Note: %s.", gap)
 	}
 	if err == nil && len(trace.Messages) == 0 {
-		return failf(client.ErrNotFound, "the log has no message with key or id %q", s.arg(0))
+		return fail.With(client.ErrNotFound, "the log has no message with key or id %q", s.arg(0))
 	}
 	return err
 }
@@ -126,7 +127,7 @@ func (s *session) showLife(life client.Life, follows bool) error {
 	return s.out.show(view, tables...)
 }
 
-func eventDetail(e client.Event) string {
+func eventDetail(e client.TraceEvent) string {
 	var parts []string
 	switch {
 	case e.Kind == client.EventHalf:

@@ -7,6 +7,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/perigeemq/perigeemq/client"
+	"github.com/perigeemq/perigeemq/tools/internal/fail"
 )
 
 func txCommands() command {
@@ -106,7 +107,7 @@ func (s *session) namedTransactions() ([]client.Transaction, error) {
 	case err != nil && !errors.Is(err, client.ErrIncomplete):
 		return nil, err
 	case err == nil && len(found) == 0:
-		return nil, failf(client.ErrNotFound, "topic %q has no transaction with key or id %q; retention may have removed it", s.arg(0), s.arg(1))
+		return nil, fail.With(client.ErrNotFound, "topic %q has no transaction with key or id %q; retention may have removed it", s.arg(0), s.arg(1))
 	}
 	return found, err
 }

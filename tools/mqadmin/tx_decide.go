@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/perigeemq/perigeemq/client"
+	"github.com/perigeemq/perigeemq/tools/internal/fail"
 )
 
 // A verdict is an operator's way to settle a transaction.
@@ -19,7 +20,7 @@ type verdict struct {
 
 var (
 	commit   = verdict{"commit", true, (*client.Admin).CommitTransaction}
-	rollback = verdict{"roll back", false, (*client.Admin).RollBackTransaction}
+	rollback = verdict{"roll back", false, (*client.Admin).RollbackTransaction}
 )
 
 // A txOutcome is how a transaction stands after a command.
@@ -40,7 +41,7 @@ func (v verdict) run(s *session) error {
 		return err
 	}
 	if found = slices.DeleteFunc(found, func(t client.Transaction) bool { return position != 0 && t.Position != position }); len(found) == 0 {
-		return failf(client.ErrNotFound, "no transaction with key or id %q is at position %d; mqadmin tx find lists them", s.arg(1), position)
+		return fail.With(client.ErrNotFound, "no transaction with key or id %q is at position %d; mqadmin tx find lists them", s.arg(1), position)
 	}
 	waiting := slices.DeleteFunc(slices.Clone(found), func(t client.Transaction) bool { return !t.Waits() })
 	if err != nil && len(waiting) == 0 { // The one that is meant may be out of reach.
@@ -67,7 +68,7 @@ func committed(t client.Transaction) bool { return !t.Waits() && t.State != clie
 func (v verdict) tooLate(s *session, settled []client.Transaction) error {
 	t := settled[max(0, slices.IndexFunc(settled, committed))]
 	if committed(t) != v.deliver {
-		return failf(client.ErrAlreadySettled, "transaction %s was %s first, and that stands", t.ID, t.State)
+		return fail.With(client.ErrAlreadySettled, "transaction %s was %s first, and that stands", t.ID, t.State)
 	}
 	return s.out.say(txOutcome{t.ID, t.Position, t.State}, "Transaction %s was %s already.", t.ID, t.State)
 }
@@ -126,7 +127,7 @@ func resumeTransactions(s *session) error {
 func (s *session) exhaustedWithKey(yield func(client.Transaction, error) bool) {
 	found, err := s.namedTransactions()
 	if err == nil && !found[0].Waits() {
-		err = failf(client.ErrAlreadySettled, "transaction %s was %s first, and that stands", found[0].ID, found[0].State)
+		err = fail.With(client.ErrAlreadySettled, "transaction %s was %s first, and that stands", found[0].ID, found[0].State)
 	}
 	for _, t := range found {
 		if group := s.cli.String("group"); t.State == client.TxExhausted && (group == "" || group == t.Group) && !yield(t, nil) {

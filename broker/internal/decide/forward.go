@@ -121,7 +121,7 @@ func PassForwarded(d *Draft, request *remoting.Forward, number int32) error {
 	if o, _ := d.State.Offsets.Latest(key); o.Next >= f.End[number] || f.From[number] == f.End[number] {
 		return nil
 	}
-	return ResetOffset(d, key, f.End[number], fmt.Sprintf("forwarded to %.*s", remoting.MaxTopicLength, f.To))
+	return ResetOffset(d, key, f.End[number], fmt.Sprintf("%s%.*s", remoting.ForwardNote, remoting.MaxTopicLength, f.To))
 }
 
 // EndForward lets a group be resumed again.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/perigeemq/perigeemq/broker/internal/fact"
@@ -141,10 +140,7 @@ func NotePull(d *Draft, key fact.GroupQueue, reading fact.Reading, from int64) e
 // noteCopiesGone tells a group that a topic of its retries or dead letters is being deleted. Without them, what the
 // group failed at would look handled.
 func noteCopiesGone(d *Draft, topic string) error {
-	name, copies := strings.CutPrefix(topic, remoting.RetryPrefix)
-	if !copies {
-		name, copies = strings.CutPrefix(topic, remoting.DeadLetterPrefix)
-	}
+	name, copies := remoting.OwnerOf(topic)
 	g, known := d.State.Groups.Latest(name)
 	if !known {
 		g, known = d.State.Groups.Latest(fact.ShelfPrefix + name)

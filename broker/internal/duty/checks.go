@@ -58,7 +58,7 @@ func (d *Duties) check(ctx context.Context, due []fact.Park) error {
 		if p.Checks >= d.Settings().MaxChecks {
 			c := checked{Park: p, spent: true}
 			if half, err := decide.Load(d.Engine.State, p); err == nil {
-				c.mark = fact.Mark{Kind: fact.MarkSetAside, Subject: p.ID}.On(half.Record)
+				c.mark = fact.Mark{Kind: fact.MarkExhausted, Subject: p.ID}.On(half.Record)
 			}
 			changed = append(changed, c)
 		} else if half := d.ask(ctx, p, topic.Name); half != nil {

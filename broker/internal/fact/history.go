@@ -91,7 +91,7 @@ type MarkKind uint8
 // The kinds of mark.
 const (
 	MarkChecked MarkKind = 1 + iota
-	MarkSetAside
+	MarkExhausted
 	MarkResumed
 	MarkRecalled
 	MarkPurged

@@ -192,7 +192,7 @@ func TestAtThreeOfThreeAStoppedFollowerMakesSendsFailRetriably(t *testing.T) {
 	}
 	j.sent = g.read(topic) // Its outcome is unknown.
 
-	once := g.dial(client.Config{MaxRetries: client.NoRetries})
+	once := g.dial(client.Config{MaxAttempts: 1})
 	_, err := once.Send(g.ctx, client.Message{Topic: topic, Body: []byte("refused")})
 	if !errors.Is(err, client.ErrTooFewReplicas) || !errors.Is(err, client.ErrRetriable) {
 		t.Errorf("the send failed with %v, want a retriable ErrTooFewReplicas", err)

@@ -128,7 +128,7 @@ func TestAForcedReplicaLeadsAloneAndTheOldMembersCannotTakeItsLog(t *testing.T) 
 	g.settle()
 	old, followers := g.roles()
 	survivor := followers[0]
-	force := client.Force{Broker: g.name, Replica: survivor.name}
+	force := client.ReplicaForce{Broker: g.name, Replica: survivor.name}
 	if _, err := g.admin.ForceReplica(g.ctx, force); !errors.Is(err, client.ErrConflict) {
 		t.Fatalf("forcing a healthy group: %v, want a refusal", err)
 	}

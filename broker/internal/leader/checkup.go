@@ -52,7 +52,7 @@ func (s *Service) waitingHalves() (halves []remoting.WaitingHalves, more bool, _
 	}
 	moreAside, err := s.visitParks(fact.ForOperator, math.MaxInt64-1, func(p fact.Park) {
 		if _, alive := topics[p.Topic]; alive {
-			row(p).SetAside++
+			row(p).Exhausted++
 		}
 	})
 	if err != nil {

@@ -15,7 +15,7 @@ const (
 	stored       = "stored"
 	half         = "half"
 	checked      = "checked"
-	setAside     = "set aside"
+	exhausted    = "exhausted"
 	resumed      = "resumed"
 	committed    = "committed"
 	rolledBack   = "rolled back"
@@ -33,7 +33,7 @@ const (
 )
 
 var markEvents = map[fact.MarkKind]string{
-	fact.MarkChecked: checked, fact.MarkSetAside: setAside, fact.MarkResumed: resumed,
+	fact.MarkChecked: checked, fact.MarkExhausted: exhausted, fact.MarkResumed: resumed,
 	fact.MarkRecalled: recalled, fact.MarkPurged: purged, fact.MarkExpired: expired,
 }
 
@@ -77,7 +77,7 @@ func (t *timeline) addOwn(pieces []piece) (state string, gaps []string) {
 		}
 	}
 	if state == half && slices.ContainsFunc(pieces, func(p piece) bool { return p.waits && p.park.Waiting == fact.ForOperator }) {
-		state = setAside
+		state = exhausted
 	}
 	return state, gaps
 }

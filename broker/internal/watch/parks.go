@@ -15,14 +15,14 @@ import (
 const halvesSearched = 1024
 
 var (
-	halves       = monitor.Gauge("halves", "Undecided transactions: pending, or set aside after their last check-back.", "state")
+	halves       = monitor.Gauge("halves", "Undecided transactions: pending, or exhausted after their last check-back.", "state")
 	oldestHalf   = monitor.Gauge("oldest_half_age_seconds", "The age of the oldest half in that state, among the 1,024 whose check-backs were due first.", "state")
 	timers       = monitor.Gauge("timers", "Delayed messages, and retries that wait for their back-off.")
 	timerOverdue = monitor.Gauge("timer_overdue_seconds", "How late the most overdue timer is.")
 	parkedBytes  = monitor.Gauge("parked_bytes", "What halves and timers take together.")
 	parkedLimit  = monitor.Gauge("parked_limit_bytes", "The most that halves and timers may take: maxParkedBytes.")
 
-	halfStates = map[fact.Waiting]string{fact.ForDecision: "pending", fact.ForOperator: "set_aside"}
+	halfStates = map[fact.Waiting]string{fact.ForDecision: "pending", fact.ForOperator: "exhausted"}
 )
 
 func (b *Broker) collectParks(s *monitor.Scrape) {

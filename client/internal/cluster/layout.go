@@ -10,10 +10,6 @@ import (
 	"github.com/perigeemq/perigeemq/remoting"
 )
 
-// AttributeLayout is the topic attribute that holds a [Route.Layout]. NameServers leave out a broker
-// group that is down, so without it a producer that starts during an outage would move order keys.
-const AttributeLayout = remoting.AttributeLayout
-
 // maxLayoutQueues bounds what a mistyped attribute can make a producer allocate.
 const maxLayoutQueues = 1 << 16
 
@@ -33,7 +29,7 @@ func ParseLayout(layout string) (Route, error) {
 		colon := strings.LastIndexByte(share, ':')
 		queues, err := strconv.Atoi(share[colon+1:])
 		if colon < 1 || err != nil || queues < 0 || queues > maxLayoutQueues {
-			return nil, remoting.Errorf(remoting.Invalid, "attribute %s is %.200q; it should look like broker-a:4;broker-b:4", AttributeLayout, layout)
+			return nil, remoting.Errorf(remoting.Invalid, "attribute %s is %.200q; it should look like broker-a:4;broker-b:4", remoting.AttributeLayout, layout)
 		}
 		route = append(route, remoting.QueueData{BrokerName: share[:colon], WriteQueues: int32(queues)})
 	}

@@ -24,7 +24,7 @@ func failing(_ context.Context, d *client.Delivery) error { return fmt.Errorf("f
 func (r *rig) awaitRetry(d *client.Delivery) (wait time.Duration) {
 	r.t.Helper()
 	testkit.Eventually(r.t, "a retry waits", func() bool {
-		for timer, err := range r.admin.Timers(r.ctx, remoting.RetryTopic(group)) {
+		for timer, err := range r.admin.Timers(r.ctx, client.TimerFilter{Topic: remoting.RetryTopic(group)}) {
 			if err == nil && timer.Due.After(d.StoredAt) {
 				wait = timer.Due.Sub(d.StoredAt)
 			}

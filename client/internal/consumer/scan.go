@@ -175,12 +175,3 @@ func At(ctx context.Context, c *cluster.Cluster, q Queue, offset int64) (found r
 	})
 	return found, err
 }
-
-// Locate returns the offset at which start lies in a queue.
-func Locate(ctx context.Context, c *cluster.Cluster, q Queue, start Start) (offset int64, err error) {
-	err = c.Retry(ctx, func(ctx context.Context) (err error) {
-		offset, err = broker{cluster: c}.locate(ctx, q, start)
-		return err
-	})
-	return offset, err
-}

@@ -112,7 +112,7 @@ func TestABadSettingIsNamed(t *testing.T) {
 		"Config.Acks":          {Acks: 9},
 		"Compression":          {Compression: 9},
 		"BufferBytes":          {BufferBytes: -1},
-		"MaxRetries":           {MaxRetries: -2},
+		"MaxAttempts":          {MaxAttempts: -1},
 		"DeliveryTimeout":      {DeliveryTimeout: 2 * time.Hour},
 		"MaxMessageBytes":      {MaxMessageBytes: 1 << 30},
 		"TxCheck":              {TxGroup: txGroup},

@@ -135,7 +135,7 @@ func (p *Producer) create(name string, template cluster.Route) cluster.Route {
 		wg.Go(func() {
 			err := p.askOnce(share.BrokerName, remoting.CodeUpsertTopic, &remoting.UpsertTopicHeader{
 				Topic: name, ReadQueues: share.ReadQueues, WriteQueues: share.WriteQueues, Perm: share.Perm,
-				Attributes: "+" + cluster.AttributeLayout + "=" + route.Layout(), CreateOnly: true,
+				Attributes: "+" + remoting.AttributeLayout + "=" + route.Layout(), CreateOnly: true,
 			}, nil, nil)
 			if err != nil && !errors.Is(err, remoting.TopicExists) {
 				p.config.Logger.Info("topic not created yet; the first send will", "topic", name, "broker", share.BrokerName, "error", err)
@@ -152,7 +152,7 @@ func (p *Producer) readLayout(name string, route cluster.Route) (_ cluster.Route
 	for _, share := range route {
 		var config remoting.TopicConfig
 		err = p.askOnce(share.BrokerName, remoting.CodeTopicConfig, &remoting.TopicHeader{Topic: name}, nil, &config)
-		if layout := config.Attributes[cluster.AttributeLayout]; layout != "" {
+		if layout := config.Attributes[remoting.AttributeLayout]; layout != "" {
 			return cluster.ParseLayout(layout)
 		}
 		if err == nil || errors.Is(err, remoting.TopicNotFound) {

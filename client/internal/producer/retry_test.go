@@ -35,7 +35,7 @@ func TestErrorsKeepTheirIdentityAndOnlyFinalOnesAreNotRetried(t *testing.T) {
 		{"from a later release", "from a later release", client.ErrOutcomeUnknown, 3},
 	} {
 		var attempts atomic.Int64
-		c := r.tapped(client.Config{MaxRetries: 2}, testkit.Tap{Requests: func(*remoting.Frame) error {
+		c := r.tapped(client.Config{MaxAttempts: 3}, testkit.Tap{Requests: func(*remoting.Frame) error {
 			attempts.Add(1)
 			return tc.reason
 		}})
@@ -167,7 +167,7 @@ func TestEachMessageIsStoredOnceAndInOrderOnABadNetwork(t *testing.T) {
 func TestSendsThatFailLeaveTheRestInOrder(t *testing.T) {
 	r := newRig(t, 2)
 	var faults atomic.Int64
-	c := r.tapped(client.Config{MaxRetries: 1, BufferBytes: 1 << 20}, testkit.Tap{
+	c := r.tapped(client.Config{MaxAttempts: 2, BufferBytes: 1 << 20}, testkit.Tap{
 		Requests: unreliable(10, &faults, remoting.Forbidden, remoting.DiskFull, remoting.TooLarge, testkit.ErrCut),
 		Answers:  unreliable(20, &faults, remoting.OutcomeUnknown),
 	})

@@ -9,6 +9,7 @@ import (
 
 	"github.com/perigeemq/perigeemq/client/internal/cluster"
 	"github.com/perigeemq/perigeemq/remoting"
+	"github.com/perigeemq/perigeemq/remoting/record"
 )
 
 // topicLife is how long a topic that nothing is sent to is remembered.
@@ -153,10 +154,8 @@ func (t *topic) batchLimit() int {
 	return min(limit, t.p.config.BufferBytes/4)
 }
 
-// streamOfKey picks as Apache's Java client does by a string's hash.
 func streamOfKey(streams []*stream, hash int32) *stream {
-	i := int(hash) % len(streams)
-	return streams[max(i, -i)]
+	return streams[record.QueueOfHash(hash, len(streams))]
 }
 
 // assign hands loose batches to the queues in turn.

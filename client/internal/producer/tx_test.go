@@ -294,7 +294,7 @@ func TestDecisionsThatTravelTogetherEachGetTheirOwnOutcome(t *testing.T) {
 				}
 				found, err := r.c.Admin().FindTransactions(ctx, tx.Message.Topic, tx.ID)
 				if err == nil {
-					_, err = r.c.Admin().RollBackTransaction(ctx, found[0])
+					_, err = r.c.Admin().RollbackTransaction(ctx, found[0])
 				}
 				return err
 			})

@@ -12,6 +12,7 @@ import (
 	"github.com/perigeemq/perigeemq/client"
 	"github.com/perigeemq/perigeemq/remoting"
 	"github.com/perigeemq/perigeemq/remoting/record"
+	"github.com/perigeemq/perigeemq/tools/internal/fail"
 	"github.com/perigeemq/perigeemq/tools/internal/remote"
 )
 
@@ -47,7 +48,7 @@ type Report struct {
 // A Span is the backlog in one queue.
 type Span struct {
 	Broker string `json:"broker"`
-	Queue  int32  `json:"queue"`
+	Queue  int32  `json:"queueId"`
 	From   int64  `json:"from"`
 	End    int64  `json:"end"`
 
@@ -182,7 +183,7 @@ func (f Forward) Abandon(ctx context.Context, approve func(to string) error) err
 	defer r.cluster.Close()
 	begun := r.begun()
 	if begun == nil {
-		return refusef(client.ErrNotFound, "group %q has no unfinished forward of topic %q", f.Group, f.From.Name)
+		return fail.With(client.ErrNotFound, "group %q has no unfinished forward of topic %q", f.Group, f.From.Name)
 	}
 	if err := approve(begun.To); err != nil {
 		return err
@@ -220,11 +221,11 @@ func (r *forwarding) step(ctx context.Context, step remoting.ForwardStep) error 
 
 func (r *forwarding) check() error {
 	if !slices.ContainsFunc(r.sources, func(s *source) bool { return s.Read }) {
-		return refusef(client.ErrNotFound, "group %q has no offset in topic %q; mqadmin group info shows what it reads", r.Group, r.From.Name)
+		return fail.With(client.ErrNotFound, "group %q has no offset in topic %q; mqadmin group info shows what it reads", r.Group, r.From.Name)
 	}
 	for _, s := range r.sources {
 		if r.From.Name == r.To.Name && s.broker == r.target.terms.Shares[0].Broker && s.TopicID == r.target.terms.TopicID {
-			return refusef(client.ErrInvalid, "a topic cannot be forwarded to itself; create a wider one with mqadmin topic add")
+			return fail.With(client.ErrInvalid, "a topic cannot be forwarded to itself; create a wider one with mqadmin topic add")
 		}
 		if s.ID == "" && len(s.Members) > 0 {
 			return fmt.Errorf("group %q has members on topic %q, such as %s, which may have fetched what would be forwarded; stop them first",

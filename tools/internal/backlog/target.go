@@ -19,6 +19,7 @@ import (
 	"github.com/perigeemq/perigeemq/client"
 	"github.com/perigeemq/perigeemq/remoting"
 	"github.com/perigeemq/perigeemq/remoting/record"
+	"github.com/perigeemq/perigeemq/tools/internal/fail"
 	"github.com/perigeemq/perigeemq/tools/internal/remote"
 )
 
@@ -33,14 +34,14 @@ type Topic struct {
 // open fails unless every broker group that has the topic is running.
 func (t Topic) open(ctx context.Context, side string) (*remote.Cluster, []client.TopicShare, error) {
 	if remoting.HoldsCopies([]byte(t.Name)) {
-		return nil, nil, refusef(client.ErrInvalid, "%s holds a group's retries or dead letters; see mqadmin dlq redrive", t.Name)
+		return nil, nil, fail.With(client.ErrInvalid, "%s holds a group's retries or dead letters; see mqadmin dlq redrive", t.Name)
 	}
 	down, err := t.Admin.DownBrokers(ctx, t.Name)
 	if err != nil {
 		return nil, nil, err
 	}
 	if len(down) > 0 {
-		return nil, nil, refusef(client.ErrRetriable, "topic %q is also on %s, where no replica is running; start one", t.Name, down[0])
+		return nil, nil, fail.With(client.ErrRetriable, "topic %q is also on %s, where no replica is running; start one", t.Name, down[0])
 	}
 	info, err := t.Admin.Topic(ctx, t.Name)
 	if err != nil {
@@ -52,10 +53,6 @@ func (t Topic) open(ctx context.Context, side string) (*remote.Cluster, []client
 		return nil, nil, err
 	}
 	return cluster, info.Shares, nil
-}
-
-func refusef(code client.Code, format string, args ...any) error {
-	return &client.Error{Code: code, Class: code, Message: fmt.Sprintf(format, args...)}
 }
 
 // An Order says what keeps messages in order that have no order key. Empty is the order that an earlier run took, or
@@ -192,8 +189,7 @@ func (t target) route(p record.Properties, from queue, number int64) (_ queue, b
 	home := int64(crc32.ChecksumIEEE([]byte(from.broker))) + int64(from.number)
 	switch n := len(t.queues); {
 	case len(key) > 0: // Where the SDK would send it.
-		i := int(int32(record.TagHash(key))) % n
-		return t.queues[max(i, -i)], false
+		return t.queues[record.QueueOfHash(int32(record.TagHash(key)), n)], false
 	case !ordered:
 		return t.queues[(home+number)%int64(n)], false
 	case slices.ContainsFunc(t.terms.Shares, func(s share) bool { return s.Broker == from.broker && int(from.number) < s.Queues }):

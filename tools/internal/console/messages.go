@@ -84,7 +84,7 @@ func (v *visit) findUntraced(topic, key string) (trace client.Trace, _ error) {
 	for _, d := range found {
 		trace.Messages = append(trace.Messages, client.Life{
 			ID: d.ID, Topic: d.Topic, Tag: d.Tag, Keys: d.Keys, State: client.EventStored, Queue: d.Queue, Offset: d.Offset,
-			Events: []client.Event{{Kind: client.EventStored, Time: d.StoredAt}},
+			Events: []client.TraceEvent{{Kind: client.EventStored, Time: d.StoredAt}},
 		})
 	}
 	return trace, err

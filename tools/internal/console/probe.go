@@ -4,11 +4,11 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/perigeemq/perigeemq/client"
 	"github.com/perigeemq/perigeemq/remoting"
+	"github.com/perigeemq/perigeemq/tools/internal/fail"
 )
 
 // The console holds no access rules. It learns what the servers make of some keys by signing a request with them.
@@ -87,7 +87,7 @@ func probeAll(ctx context.Context, cluster client.Config, brokers []string, keys
 		}
 	}
 	if !answered {
-		return nil, &client.Error{Code: client.ErrUnreachable, Class: client.ErrRetriable, Message: fmt.Sprint("no broker answers: ", silence)}
+		return nil, fail.With(client.ErrUnreachable, "no broker answers: %v", silence)
 	}
 	return accepted, nil
 }

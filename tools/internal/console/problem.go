@@ -3,16 +3,16 @@ package console
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 
 	"github.com/perigeemq/perigeemq/client"
+	"github.com/perigeemq/perigeemq/tools/internal/fail"
 )
 
 var errNoPage = errors.New("the console has no page at this address")
 
 func invalidf(format string, args ...any) error {
-	return &client.Error{Code: client.ErrInvalid, Class: client.ErrFinal, Message: fmt.Sprintf(format, args...)}
+	return fail.With(client.ErrInvalid, format, args...)
 }
 
 // A problem is a failure, with what to do about it.

@@ -21,14 +21,14 @@ type life struct {
 
 type step struct {
 	status
-	client.Event
+	client.TraceEvent
 	Place string
 	After time.Duration // Since the first step.
 }
 
 type outcome struct {
 	status
-	client.Outcome
+	client.TraceOutcome
 }
 
 // A kind that a later broker adds is shown by its name.
@@ -36,7 +36,7 @@ var eventStatus = map[client.EventKind]status{
 	client.EventStored:       {good, "Stored"},
 	client.EventHalf:         {busy, "Stored as a half message"},
 	client.EventChecked:      {busy, "Checked back"},
-	client.EventSetAside:     {warning, "Set aside, its check-backs spent"},
+	client.EventExhausted:    {warning, "Exhausted, its check-backs spent"},
 	client.EventResumed:      {busy, "Check-backs resumed"},
 	client.EventCommitted:    {good, "Committed"},
 	client.EventRolledBack:   {neutral, "Rolled back"},

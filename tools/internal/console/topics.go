@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/perigeemq/perigeemq/client"
+	"github.com/perigeemq/perigeemq/tools/internal/fail"
 )
 
 type topicsView struct {
@@ -58,8 +59,7 @@ func (v *visit) suggestTopics() ([]string, error) {
 func (v *visit) checkWhole(topic string) error {
 	down, err := v.admin.DownBrokers(v.ctx, topic)
 	if len(down) > 0 {
-		return &client.Error{Code: client.ErrIncomplete, Class: client.ErrRetriable,
-			Message: "no replica of " + strings.Join(down, " or ") + " is running; start one, or see mqadmin cluster forget"}
+		return fail.With(client.ErrIncomplete, "no replica of %s is running; start one, or see mqadmin cluster forget", strings.Join(down, " or "))
 	}
 	return err
 }

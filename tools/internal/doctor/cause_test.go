@@ -194,7 +194,7 @@ var provocations = map[Cause]provocation{
 		r.consume(client.Subscription{Group: billing, Topic: orders, MaxAttempts: 1}, decline)
 	}, Warning, says("1 dead letter on broker-a", "mqadmin dlq redrive billing"), nil},
 
-	TransactionsSetAside: {func(r *rig) {
+	TransactionsExhausted: {func(r *rig) {
 		r.lone(func(c *broker.Config) {
 			c.TransactionTimeout, c.TransactionCheckInterval, c.TransactionCheckMax = time.Millisecond, time.Millisecond, 1
 		})

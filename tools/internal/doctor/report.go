@@ -100,8 +100,8 @@ const (
 	ExpiredUnread        Cause = "expired-unread"
 	DeadLetters          Cause = "dead-letters"
 
-	TransactionsSetAside Cause = "transactions-set-aside"
-	TransactionsUnasked  Cause = "transactions-unasked"
+	TransactionsExhausted Cause = "transactions-exhausted"
+	TransactionsUnasked   Cause = "transactions-unasked"
 )
 
 // causes is in the order in which one may explain another.
@@ -111,7 +111,7 @@ var causes = []Cause{
 	DiskFull, DiskFilling, UnknownTopic, TopicNotWritable, TopicNotReadable, QueuesNotRead,
 	UnknownGroup, SubscribedToNothing, DuplicateClientID, SubscriptionMismatch, GroupPaused, NoMember,
 	LockOfGoneMember, OrderedQueueStuck, OffsetStuck, FallingBehind, ExpiredUnread, DeadLetters,
-	TransactionsSetAside, TransactionsUnasked,
+	TransactionsExhausted, TransactionsUnasked,
 }
 
 func problemIf(grave bool) Severity {

@@ -29,7 +29,7 @@ func (e *exam) usersTopics() []string {
 	reserved := []string{remoting.DefaultTopic}
 	for _, n := range e.nameServers {
 		for _, b := range n.brokers {
-			reserved = append(reserved, b.Cluster, b.Cluster+"_REPLY_TOPIC")
+			reserved = append(reserved, b.Cluster, remoting.ReplyTopic(b.Cluster))
 		}
 	}
 	return slices.DeleteFunc(without(e.listedTopics(), distinct(reserved)), isCopies)

@@ -20,11 +20,11 @@ func (e *exam) examineTransactions(topics map[string]*topic) {
 }
 
 func (e *exam) examineHalves(b *brokerGroup, h remoting.WaitingHalves) {
-	if h.SetAside > 0 {
+	if h.Exhausted > 0 {
 		e.found(Finding{
-			Cause: TransactionsSetAside, Severity: Problem, Topic: h.Topic, Group: h.Group,
-			Summary:  fmt.Sprintf("transactions of producer group %s in topic %s are set aside, undecided", h.Group, h.Topic),
-			Evidence: linef("%s has %s whose check-backs are spent", b.name, counted(h.SetAside, "transaction")),
+			Cause: TransactionsExhausted, Severity: Problem, Topic: h.Topic, Group: h.Group,
+			Summary:  fmt.Sprintf("transactions of producer group %s in topic %s are exhausted, undecided", h.Group, h.Topic),
+			Evidence: linef("%s has %s whose check-backs are spent", b.name, counted(h.Exhausted, "transaction")),
 			Cure: fmt.Sprintf("Mend the producers' check and run `%s`, or decide each with `mqadmin tx commit` or `mqadmin tx rollback`.",
 				mqadmin("tx", "resume", h.Topic)),
 			Command: mqadmin("tx", "ls", h.Topic, "--exhausted", "--group", h.Group),

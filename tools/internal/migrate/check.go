@@ -95,7 +95,7 @@ func (sh *share) unfit() string {
 // checkLayout sees to it that clients will find a topic's queues in the same order, which is what maps a key to its queue.
 func (r *run) checkLayout(ctx context.Context, s *survey, shares []*share) error {
 	topic := shares[0].name
-	_, owned := ownerOf(topic)
+	_, owned := remoting.OwnerOf(topic)
 	taken := map[string]string{}
 	for i, sh := range shares {
 		if other, twice := taken[sh.to]; twice {

@@ -27,21 +27,13 @@ func isSystemGroup(name string) bool {
 
 // isSystemTopic also knows the topics that each broker names after itself and its cluster.
 func isSystemTopic(name string, brokers []remoting.BrokerData) bool {
-	if group, owned := ownerOf(name); owned {
+	if group, owned := remoting.OwnerOf(name); owned {
 		return isSystemGroup(group)
 	}
 	return slices.Contains(systemTopics, name) || strings.HasPrefix(strings.ToLower(name), "rmq_sys_") || name == "DefaultHeartBeatSyncerTopic" ||
 		slices.ContainsFunc(brokers, func(b remoting.BrokerData) bool {
-			return name == b.BrokerName || name == b.Cluster || name == b.Cluster+"_REPLY_TOPIC"
+			return name == b.BrokerName || name == b.Cluster || name == remoting.ReplyTopic(b.Cluster)
 		})
-}
-
-// ownerOf returns the group whose retries or dead letters a topic holds.
-func ownerOf(topic string) (group string, owned bool) {
-	if group, owned = strings.CutPrefix(topic, remoting.RetryPrefix); owned {
-		return group, true
-	}
-	return strings.CutPrefix(topic, remoting.DeadLetterPrefix)
 }
 
 // A ChoiceError is a name or a pattern in a [Config] that fits nothing.
@@ -78,7 +70,7 @@ type reading struct{ group, topic string }
 // choose returns the topics and the groups to copy, of those that the source has.
 func (r *run) choose(allTopics, allGroups []string, readings map[reading]bool) (topics, groups map[string]bool, err error) {
 	ordinary := slices.DeleteFunc(slices.Clone(allTopics), func(name string) bool {
-		_, owned := ownerOf(name)
+		_, owned := remoting.OwnerOf(name)
 		return owned
 	})
 	if topics, err = matching("topic", r.Topics, ordinary); err != nil {
@@ -119,7 +111,7 @@ func (r *run) choose(allTopics, allGroups []string, readings map[reading]bool) (
 
 	isGroup := setOf(allGroups)
 	for _, name := range allTopics {
-		switch group, owned := ownerOf(name); {
+		switch group, owned := remoting.OwnerOf(name); {
 		case !owned || excluded[name]:
 		case groups[group]:
 			topics[name] = true

@@ -44,7 +44,7 @@ func (r *run) copy(ctx context.Context, s *survey) error {
 // wanted returns the settings that the topic gets at the target.
 func (sh *share) wanted() remoting.TopicConfig {
 	config := sh.config.TopicConfig
-	if _, owned := ownerOf(sh.name); owned { // Apache 4 closes dead letters to readers.
+	if _, owned := remoting.OwnerOf(sh.name); owned { // Apache 4 closes dead letters to readers.
 		config.Perm = remoting.PermRead | remoting.PermWrite
 	}
 	config.Perm &= remoting.PermRead | remoting.PermWrite | remoting.PermInherit

@@ -7,10 +7,8 @@ import (
 	"strings"
 
 	"github.com/perigeemq/perigeemq/client"
+	"github.com/perigeemq/perigeemq/remoting"
 )
-
-// forwardedTo begins the note of the reset by which a forward moves its group. The topic follows.
-const forwardedTo = "forwarded to "
 
 // namedPlaces bounds the detail of a repeated key.
 const namedPlaces = 4
@@ -58,7 +56,7 @@ func (j *job) judge(key string, lives []client.Life) (findings []Finding) {
 func (t *tally) add(l client.Life, groups []string) {
 	var forwarders []string
 	for _, o := range l.Outcomes {
-		rest, forwarded := strings.CutPrefix(o.Note, forwardedTo)
+		rest, forwarded := strings.CutPrefix(o.Note, remoting.ForwardNote)
 		if to, _, _ := strings.Cut(rest, " "); forwarded && t.copies[to] > 0 && (to != l.Topic || t.copies[to] > 1) {
 			t.copies[to]--
 			forwarders = append(forwarders, o.Group)
@@ -72,8 +70,8 @@ func (t *tally) add(l client.Life, groups []string) {
 		t.unmet = cmp.Or(t.unmet, fmt.Sprintf("it is in %s, which none of the groups reads", l.Topic))
 	}
 	for _, group := range groups {
-		o := client.Outcome{Kind: client.OutcomeUnknown, Reason: "retention has removed the message"}
-		if i := slices.IndexFunc(l.Outcomes, func(o client.Outcome) bool { return o.Group == group }); i >= 0 {
+		o := client.TraceOutcome{Kind: client.OutcomeUnknown, Reason: "retention has removed the message"}
+		if i := slices.IndexFunc(l.Outcomes, func(o client.TraceOutcome) bool { return o.Group == group }); i >= 0 {
 			o = l.Outcomes[i]
 		}
 		switch {
@@ -87,7 +85,7 @@ func (t *tally) add(l client.Life, groups []string) {
 	}
 }
 
-func describe(l client.Life, group string, o client.Outcome) string {
+func describe(l client.Life, group string, o client.TraceOutcome) string {
 	text := fmt.Sprintf("%s in %s: %s", group, l.Topic, o.Kind)
 	if why := cmp.Or(o.Note, o.Reason); why != "" {
 		text += " (" + why + ")"

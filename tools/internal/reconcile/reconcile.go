@@ -3,13 +3,13 @@ package reconcile
 
 import (
 	"context"
-	"fmt"
 	"iter"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/perigeemq/perigeemq/client"
+	"github.com/perigeemq/perigeemq/tools/internal/fail"
 )
 
 // So many keys are in memory at once, and looked up in so many parts side by side.
@@ -110,8 +110,8 @@ func (j *job) findGroups(ctx context.Context) error {
 	for _, topic := range j.Topics {
 		down, err := j.admin.DownBrokers(ctx, topic)
 		if err == nil && len(down) > 0 {
-			err = &client.Error{Code: client.ErrIncomplete, Class: client.ErrRetriable, Message: fmt.Sprintf(
-				"any key may be on %s, which holds topic %q and is down; start it, or see mqadmin cluster forget", down[0], topic)}
+			err = fail.With(client.ErrIncomplete,
+				"any key may be on %s, which holds topic %q and is down; start it, or see mqadmin cluster forget", down[0], topic)
 		}
 		if err != nil {
 			return err
@@ -127,7 +127,7 @@ func (j *job) findGroups(ctx context.Context) error {
 		}
 	}
 	if len(idle) > 0 {
-		return &client.Error{Code: client.ErrGroupNotFound, Class: client.ErrFinal, Message: fmt.Sprintf("group %q has never read any of those topics", idle[0])}
+		return fail.With(client.ErrGroupNotFound, "group %q has never read any of those topics", idle[0])
 	}
 	return nil
 }

@@ -354,7 +354,7 @@ func TestOnlyTheDatabasesClockCounts(t *testing.T) {
 
 func (r *rig) timers() (timers []client.Timer) {
 	r.Helper()
-	for timer, err := range r.client.Admin().Timers(r.Context(), topic) {
+	for timer, err := range r.client.Admin().Timers(r.Context(), client.TimerFilter{Topic: topic}) {
 		r.must(err)
 		timers = append(timers, timer)
 	}

@@ -1,8 +1,8 @@
-// Package outbox collects a connection's outgoing frames, so that many leave in one write.
+// Package writequeue collects a connection's outgoing frames, so that many leave in one write.
 //
 // There is no linger timer: a batch is whatever arrived during the previous write. The writing
 // goroutine and the buffers exist only while there is something to write.
-package outbox
+package writequeue
 
 import (
 	"context"
@@ -25,7 +25,7 @@ const (
 // ErrFull means that a frame was not queued because too much is waiting.
 var ErrFull = errors.New("too much output is waiting")
 
-// Config describes an [Outbox].
+// Config describes an [Queue].
 type Config struct {
 	Conn    net.Conn
 	Timeout time.Duration // How long the peer may take nothing.
@@ -37,7 +37,7 @@ type Config struct {
 type Frame struct {
 	// Size is about how many bytes Append adds besides a header.
 	Size int
-	// Append runs under the outbox's lock. The ticket is for [Outbox.Started].
+	// Append runs under the write queue's lock. The ticket is for [Queue.Started].
 	Append func(dst []byte, ticket uint64) ([]byte, error)
 }
 
@@ -47,8 +47,8 @@ type Loan struct {
 	Release func() // Called once Body is no longer needed, if the frame was queued.
 }
 
-// An Outbox is safe for concurrent use.
-type Outbox struct {
+// A Queue is safe for concurrent use.
+type Queue struct {
 	config Config
 	write  func()       // The method value, made once: "go" would allocate it each time.
 	size   atomic.Int64 // Bytes queued or being written. Changed under mu.
@@ -72,77 +72,77 @@ type chunk struct {
 	loan   Loan
 }
 
-// New returns an empty outbox.
-func New(config Config) *Outbox {
-	o := &Outbox{config: config}
-	o.write = o.writeAll
-	return o
+// New returns an empty write queue.
+func New(config Config) *Queue {
+	q := &Queue{config: config}
+	q.write = q.writeAll
+	return q
 }
 
 // Size returns how many bytes are not written yet.
-func (o *Outbox) Size() int { return int(o.size.Load()) }
+func (q *Queue) Size() int { return int(q.size.Load()) }
 
 // Offer queues a frame unless limit bytes are waiting already. It never blocks on the peer.
-func (o *Outbox) Offer(limit int, frame Frame, loan Loan) error {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.closed {
+func (q *Queue) Offer(limit int, frame Frame, loan Loan) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.closed {
 		return net.ErrClosed
 	}
-	if o.Size() >= limit {
+	if q.Size() >= limit {
 		return ErrFull
 	}
-	tail := o.tail(frame.Size + headRoom)
-	grown, err := frame.Append(tail.buffer.B, o.batches)
+	tail := q.tail(frame.Size + headRoom)
+	grown, err := frame.Append(tail.buffer.B, q.batches)
 	if err == nil {
-		o.size.Add(int64(len(grown) - len(tail.buffer.B) + len(loan.Body)))
+		q.size.Add(int64(len(grown) - len(tail.buffer.B) + len(loan.Body)))
 		tail.buffer.B, tail.loan = grown, loan
 	}
-	if !o.writing {
-		o.writing = true
-		go o.write()
+	if !q.writing {
+		q.writing = true
+		go q.write()
 	}
 	return err
 }
 
-func (o *Outbox) tail(room int) *chunk {
-	if n := len(o.queued); n > 0 {
-		last := &o.queued[n-1]
+func (q *Queue) tail(room int) *chunk {
+	if n := len(q.queued); n > 0 {
+		last := &q.queued[n-1]
 		if last.loan.Release != nil {
-			o.queued = append(o.queued, chunk{buffer: buffer.Get(room)})
-			return &o.queued[n]
+			q.queued = append(q.queued, chunk{buffer: buffer.Get(room)})
+			return &q.queued[n]
 		}
 		if cap(last.buffer.B)-len(last.buffer.B) >= room {
 			return last
 		}
 		room = max(room, chunkSize)
 	}
-	o.queued = append(o.queued, chunk{buffer: buffer.Get(room)})
-	return &o.queued[len(o.queued)-1]
+	q.queued = append(q.queued, chunk{buffer: buffer.Get(room)})
+	return &q.queued[len(q.queued)-1]
 }
 
 // Put queues a frame as soon as fewer than limit bytes are waiting.
-func (o *Outbox) Put(ctx context.Context, limit int, frame Frame) error {
+func (q *Queue) Put(ctx context.Context, limit int, frame Frame) error {
 	for {
-		if err := o.Offer(limit, frame, Loan{}); !errors.Is(err, ErrFull) {
+		if err := q.Offer(limit, frame, Loan{}); !errors.Is(err, ErrFull) {
 			return err
 		}
-		if err := o.Wait(ctx, limit); err != nil {
+		if err := q.Wait(ctx, limit); err != nil {
 			return err
 		}
 	}
 }
 
 // Wait blocks until fewer than limit bytes are waiting; a limit of 1 waits for all to be written.
-func (o *Outbox) Wait(ctx context.Context, limit int) error {
+func (q *Queue) Wait(ctx context.Context, limit int) error {
 	for {
-		o.mu.Lock()
-		closed, room := o.closed, o.Size() < limit
-		if !closed && !room && o.progress == nil {
-			o.progress = make(chan struct{})
+		q.mu.Lock()
+		closed, room := q.closed, q.Size() < limit
+		if !closed && !room && q.progress == nil {
+			q.progress = make(chan struct{})
 		}
-		progress := o.progress
-		o.mu.Unlock()
+		progress := q.progress
+		q.mu.Unlock()
 		switch {
 		case closed:
 			return net.ErrClosed
@@ -159,82 +159,82 @@ func (o *Outbox) Wait(ctx context.Context, limit int) error {
 
 // Started reports whether the frame with that ticket was handed to the connection. After Close,
 // false means that it never will be.
-func (o *Outbox) Started(ticket uint64) bool {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return ticket < o.batches
+func (q *Queue) Started(ticket uint64) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return ticket < q.batches
 }
 
 // Close drops what is queued. The caller closes the connection, which ends a write under way.
-func (o *Outbox) Close() {
-	o.mu.Lock()
-	dropped := o.queued
-	o.queued, o.closed = nil, true
-	o.wake()
-	o.mu.Unlock()
+func (q *Queue) Close() {
+	q.mu.Lock()
+	dropped := q.queued
+	q.queued, q.closed = nil, true
+	q.wake()
+	q.mu.Unlock()
 	release(dropped)
 }
 
-func (o *Outbox) wake() {
-	if o.progress != nil {
-		close(o.progress)
-		o.progress = nil
+func (q *Queue) wake() {
+	if q.progress != nil {
+		close(q.progress)
+		q.progress = nil
 	}
 }
 
-func (o *Outbox) writeAll() {
+func (q *Queue) writeAll() {
 	for written := 0; ; {
-		if o.config.Yield && o.Size()-written < chunkSize && o.Size() > written {
+		if q.config.Yield && q.Size()-written < chunkSize && q.Size() > written {
 			runtime.Gosched()
 		}
-		batch := o.take(written)
+		batch := q.take(written)
 		if batch == nil {
 			return
 		}
 		var err error
-		written, err = o.send(batch)
+		written, err = q.send(batch)
 		release(batch)
-		o.spare = batch[:0]
+		q.spare = batch[:0]
 		if err != nil {
-			o.config.Failed(err)
+			q.config.Failed(err)
 			return
 		}
 	}
 }
 
 // take accounts for the last batch and returns the next. With none, the writer must end.
-func (o *Outbox) take(written int) []chunk {
-	o.mu.Lock()
-	defer o.mu.Unlock()
+func (q *Queue) take(written int) []chunk {
+	q.mu.Lock()
+	defer q.mu.Unlock()
 	if written > 0 {
-		o.size.Add(-int64(written))
-		o.wake()
+		q.size.Add(-int64(written))
+		q.wake()
 	}
-	if len(o.queued) == 0 {
-		o.writing = false
+	if len(q.queued) == 0 {
+		q.writing = false
 		return nil
 	}
-	batch := o.queued
-	o.queued, o.spare = o.spare, nil
-	o.batches++
+	batch := q.queued
+	q.queued, q.spare = q.spare, nil
+	q.batches++
 	return batch
 }
 
-func (o *Outbox) send(batch []chunk) (int, error) {
-	o.vectors = o.vectors[:0]
+func (q *Queue) send(batch []chunk) (int, error) {
+	q.vectors = q.vectors[:0]
 	for _, c := range batch {
 		if len(c.buffer.B) > 0 {
-			o.vectors = append(o.vectors, c.buffer.B)
+			q.vectors = append(q.vectors, c.buffer.B)
 		}
 		if len(c.loan.Body) > 0 {
-			o.vectors = append(o.vectors, c.loan.Body)
+			q.vectors = append(q.vectors, c.loan.Body)
 		}
 	}
-	defer clear(o.vectors)
-	o.unsent = o.vectors
+	defer clear(q.vectors)
+	q.unsent = q.vectors
 	for total := 0; ; {
-		_ = o.config.Conn.SetWriteDeadline(time.Now().Add(o.config.Timeout)) // If it is closed, the write says so.
-		n, err := o.unsent.WriteTo(o.config.Conn)
+		_ = q.config.Conn.SetWriteDeadline(time.Now().Add(q.config.Timeout)) // If it is closed, the write says so.
+		n, err := q.unsent.WriteTo(q.config.Conn)
 		total += int(n)
 		if slow := n > 0 && errors.Is(err, os.ErrDeadlineExceeded); !slow {
 			return total, err
