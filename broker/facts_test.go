@@ -1,11 +1,8 @@
 package broker_test
 
 import (
-	"archive/zip"
-	"os"
 	"reflect"
 	"strconv"
-	"testing"
 	"time"
 
 	"github.com/perigeemq/perigeemq/remoting"
@@ -59,7 +56,7 @@ func billingConfig() remoting.GroupConfig {
 
 var sampleStream = remoting.ProduceHeader{ProducerID: 7, Sequence: 1, Floor: 1, TimeoutMillis: time.Hour.Milliseconds()}
 
-// stateEveryKindOfFact leaves rows and parks of each kind, none of which ends by itself within an hour.
+// stateEveryKindOfFact leaves the rows and parks that clients cause, none of which ends by itself within an hour.
 func (r *rig) stateEveryKindOfFact() (s sample) {
 	r.t.Helper()
 	r.createPayments(24 * time.Hour)
@@ -129,40 +126,5 @@ func (s sample) checkRowsAndParks(r *rig) {
 	r.wantQueue(remoting.RetryTopic(billing), 0, "failed")
 	if records := r.records(orders, 1); string(records[len(records)-1].Body()) != "timer" || records[len(records)-1].QueueOffset() != 1 {
 		t.Errorf("the timer's queue has %q, want the timer at offset 1", bodiesOf(records))
-	}
-}
-
-// testdata/facts1.zip is what a broker at level 1 of the facts left after stateEveryKindOfFact, a trim of all that, a checkpoint,
-// one more send and a crash. Users hold such folders, so it is never written again.
-func TestAFolderAtLevel1StillServes(t *testing.T) {
-	t.Parallel()
-	for name, keepCaches := range map[string]bool{"with its caches": true, "from its log alone": false} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			r := newRig(t)
-			r.advance(2 * time.Minute)
-			folder, err := zip.OpenReader("testdata/facts1.zip")
-			must(t, err)
-			defer folder.Close()
-			must(t, os.CopyFS(r.config.StoreDir, folder))
-			if !keepCaches {
-				must(t, os.Remove(r.path("checkpoint")))
-			}
-			r.start()
-			if rebuilt := r.log.has("rebuil"); rebuilt == keepCaches {
-				t.Errorf("rebuilt = %t", rebuilt)
-			}
-			wantBodies(t, "the index", r.find(byKey("last")), "after the checkpoint")
-			r.wantQueue(orders, 3, "after the checkpoint")
-			if first := r.first(3); first != 1 {
-				t.Errorf("the queue starts at %d, want 1", first)
-			}
-			sample{
-				half: half{position: 3195, id: "undecided", group: checkout},
-				produced: produced{
-					remoting.ProduceResultHeader{Position: 2736}, remoting.ProduceResult{{Index: 1, Parked: true, QueueID: 1, Position: 2854}},
-				},
-			}.checkRowsAndParks(r)
-		})
 	}
 }

@@ -1,17 +1,14 @@
 package broker
 
 import (
-	"bytes"
 	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/perigeemq/perigeemq/remoting/record"
 	"github.com/perigeemq/perigeemq/store/vfs"
 )
-
-// apacheMagic is at byte 4 of a CommitLog file of Apache's, followed by A7 or AB for the record's version.
-var apacheMagic = []byte{0xDA, 0xA3, 0x20}
 
 // validateStore refuses a folder that Apache RocketMQ has used. Its default is the same as ours and so are the names in
 // it, so recovery would take its files for damaged ones. A folder that cannot be read is left for the store to report.
@@ -53,5 +50,5 @@ func startsWithApacheRecord(files vfs.FS, path string) bool {
 	defer file.Close()
 	var head [8]byte
 	_, err = file.ReadAt(head[:], 0)
-	return err == nil && bytes.HasPrefix(head[4:], apacheMagic)
+	return err == nil && record.HasMagic(head[:])
 }

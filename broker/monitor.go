@@ -1,10 +1,6 @@
 package broker
 
 import (
-	"cmp"
-	"net"
-	"strconv"
-
 	"github.com/perigeemq/perigeemq/remoting/monitor"
 	"github.com/perigeemq/perigeemq/remoting/secure"
 )
@@ -29,12 +25,4 @@ func (c Config) validateMonitoring() error {
 		others = append(others, port)
 	}
 	return c.CheckMonitoring(c.ACLEnable, c.ListenPort, others...)
-}
-
-// peerPort returns where this replica listens for the others, if it has any.
-func (c Config) peerPort() (_ int, grouped bool) {
-	self, grouped := c.Peers.find(c.SelfID)
-	_, listed, _ := net.SplitHostPort(self.Address) // It is validated apart.
-	port, _ := strconv.Atoi(listed)
-	return cmp.Or(c.PeerListenPort, port), grouped
 }

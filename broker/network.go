@@ -197,3 +197,11 @@ func (c Config) registeredAddresses() (main string, others []remoting.NetworkAdd
 	}
 	return others[0].Address, others[1:]
 }
+
+// peerPort returns where this replica listens for the others, if it has any.
+func (c Config) peerPort() (_ int, grouped bool) {
+	self, grouped := c.Peers.find(c.SelfID)
+	_, listed, _ := net.SplitHostPort(self.Address) // It is validated apart.
+	port, _ := strconv.Atoi(listed)
+	return cmp.Or(c.PeerListenPort, port), grouped
+}

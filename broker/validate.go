@@ -15,6 +15,7 @@ import (
 	"github.com/perigeemq/perigeemq/broker/internal/replica"
 	"github.com/perigeemq/perigeemq/remoting"
 	"github.com/perigeemq/perigeemq/remoting/record"
+	"github.com/perigeemq/perigeemq/store"
 )
 
 const (
@@ -41,9 +42,9 @@ func (c Config) Validate() error {
 		unless(c.FlushDiskType == AsyncFlush || c.FlushDiskType == SyncFlush, "flushDiskType must be ASYNC_FLUSH or SYNC_FLUSH"),
 		within("flushIntervalCommitLog", c.FlushInterval, time.Millisecond, time.Hour),
 		within("mappedFileSizeCommitLog", c.CommitLogFileSize, minFileSize, maxFileSize),
-		within("consumeQueueFileEntries", c.QueueFileEntries, 0, math.MaxInt32),
-		within("maxHashSlotNum", c.IndexSlots, 0, math.MaxInt32),
-		within("maxIndexNum", c.IndexEntries, 0, math.MaxInt32),
+		within("consumeQueueFileEntries", c.QueueFileEntries, 0, store.MaxCacheEntries),
+		within("maxHashSlotNum", c.IndexSlots, 0, store.MaxCacheEntries),
+		within("maxIndexNum", c.IndexEntries, 0, store.MaxCacheEntries),
 		within("fileReservedTime", c.Retention, time.Millisecond, maxDuration),
 		unless(c.MaxCommitLogSize == 0 || c.MaxCommitLogSize >= 2*c.CommitLogFileSize,
 			"maxCommitLogSize must be 0, or at least twice mappedFileSizeCommitLog: whole files are deleted"),

@@ -2,13 +2,13 @@ package broker
 
 import (
 	"fmt"
-	"net"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/perigeemq/perigeemq/broker/internal/replica"
+	"github.com/perigeemq/perigeemq/remoting"
 )
 
 // A FlushType says when a message counts as stored.
@@ -129,8 +129,7 @@ func (p Peers) find(name string) (Peer, bool) {
 }
 
 func validateAddress(address string) error {
-	host, port, err := net.SplitHostPort(address)
-	if number, bad := strconv.ParseUint(port, 10, 16); err != nil || bad != nil || number == 0 || host == "" || strings.ContainsAny(host, " \"'") {
+	if !remoting.IsAddress(address) {
 		return fmt.Errorf("%q is not a host:port", address)
 	}
 	return nil

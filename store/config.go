@@ -32,11 +32,13 @@ type Config struct {
 	Logger zerolog.Logger
 }
 
+// MaxCacheEntries bounds the entries, and the slots, of a cache file.
+const MaxCacheEntries = 1 << 27
+
 const (
 	defaultFileSize = 1 << 30
 	minFileSize     = 4 << 10
 	maxFileSize     = 4 << 30
-	maxCacheEntries = 1 << 27
 
 	// By default a cache file has an entry for each so many bytes of a log file, within these bounds.
 	logBytesPerEntry  = 512
@@ -60,9 +62,9 @@ func (c Config) withDefaults() (Config, error) {
 	case c.FileSize < minFileSize || c.FileSize > maxFileSize:
 		return c, fmt.Errorf("a CommitLog file of %d bytes is not from 4 KiB to 4 GiB", c.FileSize)
 	case min(c.QueueFileEntries, c.IndexEntries, c.IndexSlots) < 1,
-		max(c.QueueFileEntries, c.IndexEntries, c.IndexSlots) > maxCacheEntries:
+		max(c.QueueFileEntries, c.IndexEntries, c.IndexSlots) > MaxCacheEntries:
 		return c, fmt.Errorf("the entries of a ConsumeQueue file (%d), and the entries (%d) and slots (%d) of an Index "+
-			"file, must each be from 1 to %d", c.QueueFileEntries, c.IndexEntries, c.IndexSlots, maxCacheEntries)
+			"file, must each be from 1 to %d", c.QueueFileEntries, c.IndexEntries, c.IndexSlots, MaxCacheEntries)
 	}
 	return c, nil
 }

@@ -4,8 +4,10 @@ import (
 	"encoding/binary"
 	"hash/crc32"
 	"os"
+	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"github.com/perigeemq/perigeemq/store"
 )
@@ -56,5 +58,26 @@ func TestALaterFormatIsRefusedAndNotTakenForDamage(t *testing.T) {
 	}
 	if files := o.files("commitlog"); len(files) != 2 {
 		t.Errorf("the log has the files %v", files)
+	}
+}
+
+func TestAFolderThatALaterReleaseHasMarkedIsLeftAlone(t *testing.T) {
+	config := smallest(t)
+	config.SetAsideDamage = true
+	o := start(t, config)
+	writeSample(o)
+	must(t, o.Close())
+	later := fstest.MapFS{"format": {Data: []byte("2")}, "commitlog/00000000000000099999": {Data: []byte("what comes next")}}
+	must(t, os.CopyFS(config.Dir, later))
+	before := o.files("*")
+	_, openErr := store.Open(config)
+	_, inspectErr := store.Inspect(config.Dir, nil)
+	for _, err := range []error{openErr, inspectErr} {
+		if err == nil || !strings.Contains(err.Error(), "a later release") {
+			t.Errorf("the error is %v, want one that names a later release", err)
+		}
+	}
+	if after := o.files("*"); !slices.Equal(after, before) {
+		t.Errorf("the files were %v, and are %v", before, after)
 	}
 }

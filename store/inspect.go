@@ -81,6 +81,9 @@ func Inspect(dir string, mend vfs.FS) (*Inspection, error) {
 
 func (i *Inspection) load(names []string) (err error) {
 	s := i.store
+	if err := s.refuseLater(); err != nil {
+		return err
+	}
 	if i.saved, err = s.readCheckpoint(); err != nil {
 		return err
 	}

@@ -62,6 +62,9 @@ func Open(config Config) (*Store, error) {
 func (s *Store) Recovery() Recovery { return s.recovery }
 
 func (s *Store) recover() error {
+	if err := s.refuseLater(); err != nil {
+		return err
+	}
 	if err := s.beginTask(); err != nil {
 		return err
 	}
@@ -198,4 +201,13 @@ func (s *Store) clearSetAside() error {
 		return err
 	}
 	return s.pool.SyncDir(s.config.Dir)
+}
+
+// refuseLater keeps this release from changing a folder that it cannot read.
+func (s *Store) refuseLater() error {
+	names, err := s.pool.List(s.config.Dir)
+	if slices.Contains(names, formatFile) {
+		return fmt.Errorf("%s says that a later release has changed this store's format: use that release, or a later one", s.path(formatFile))
+	}
+	return err
 }

@@ -42,6 +42,7 @@ const (
 	queueDir       = "consumequeue"
 	indexDir       = "index"
 	damagedDir     = "damaged"
+	formatFile     = "format" // Only a later release writes one: before anything that this one would take for damage.
 	lockFile       = "lock"
 	checkpointFile = "checkpoint"
 	replicaFile    = "replica"

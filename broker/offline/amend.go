@@ -85,7 +85,7 @@ func (a *amendment) flush() {
 		return
 	}
 	e := store.Entry{Term: max(a.end.Term, 1), Index: a.end.Index + 1, Position: a.end.Position, Data: slices.Clone(a.batch.Bytes())}
-	a.entries, a.end = append(a.entries, e), endOf(e)
+	a.entries, a.end = append(a.entries, e), e.End()
 	a.batch.Reset(a.end, a.time)
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"github.com/perigeemq/perigeemq/broker/internal/fact"
 	"github.com/perigeemq/perigeemq/broker/internal/replica"
+	"github.com/perigeemq/perigeemq/broker/internal/state"
 	"github.com/perigeemq/perigeemq/remoting/record"
 	"github.com/perigeemq/perigeemq/store"
 )
@@ -47,7 +48,7 @@ func (a *audit) reach(end store.Mark) { a.end, a.End = end, end.Position }
 
 func (a *audit) entry(file string, e store.Entry) error {
 	a.Entries++
-	a.reach(endOf(e))
+	a.reach(e.End())
 	if decided, ok := fact.Time(e); ok {
 		a.time = max(a.time, decided)
 		a.Last = timeOf(a.time)
@@ -74,7 +75,7 @@ func (a *audit) entry(file string, e store.Entry) error {
 	return nil
 }
 
-// A readError is a failure of the disk, and no finding about a fact.
+// A readError is a failure of the disk or a later release's format, and no finding about a fact.
 type readError struct{ error }
 
 func (a *audit) nonsense(file string, position int64, format string, args ...any) {
@@ -121,7 +122,7 @@ func (a *audit) row(f fact.Fact) error {
 	switch row := row.(type) {
 	case fact.Format:
 		if row.Level > fact.Level {
-			return errors.New("it raises the format above this release's")
+			return readError{state.ErrNewerFormat}
 		}
 	case fact.Trim:
 		a.trim = row
@@ -154,8 +155,4 @@ func (a *audit) raise(q store.QueueID, next int64) *run {
 	r := a.queue(q)
 	r.next = max(r.next, next)
 	return r
-}
-
-func endOf(e store.Entry) store.Mark {
-	return store.Mark{Position: e.Position + store.EntryHeaderSize + int64(len(e.Data)), Index: e.Index, Term: e.Term}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/perigeemq/perigeemq/broker/internal/await"
 	"github.com/perigeemq/perigeemq/broker/internal/logcopy"
 	"github.com/perigeemq/perigeemq/remoting"
 	"github.com/perigeemq/perigeemq/store"
@@ -37,18 +38,9 @@ func (t *taker) persist(ctx context.Context) error {
 		if _, passing := errors.AsType[setback](err); !passing || time.Since(moved) > t.Patience {
 			return err
 		}
-		if err := pause(ctx); err != nil {
-			return err
+		if !await.Sleep(ctx, retryPause) {
+			return ctx.Err()
 		}
-	}
-}
-
-func pause(ctx context.Context) error {
-	select {
-	case <-time.After(retryPause):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
 	}
 }
 
@@ -119,7 +111,7 @@ func (t *taker) copyFrom(ctx context.Context, conn *remoting.Conn) error {
 		}
 	}
 	var part []byte // Of an entry that takes several pages.
-	for matched, moved := t.end == t.era, time.Now(); !matched || !t.done(); {
+	for matched, moved := t.end == t.period, time.Now(); !matched || !t.done(); {
 		request := logcopy.Request{From: t.end.Index + 1, Skip: len(part)}
 		if !matched {
 			request.From--
@@ -138,7 +130,8 @@ func (t *taker) copyFrom(ctx context.Context, conn *remoting.Conn) error {
 		case len(page.Entries) == 0 && time.Since(moved) > lagPatience:
 			return setback{fmt.Errorf("%s has not got past entry %d", conn.Address(), page.Applied.Index)}
 		case len(page.Entries) == 0:
-			err = pause(ctx)
+			await.Sleep(ctx, retryPause)
+			err = ctx.Err()
 		case page.Entries[0].More:
 			part = append(part, page.Entries[0].Data...)
 		default:

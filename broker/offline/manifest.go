@@ -41,28 +41,28 @@ type piece struct {
 	LastSum uint32     `json:"lastSum"` // Of the last entry's data.
 	Until   int64      `json:"until"`   // No entry was decided later, in Unix ms.
 	Trim    store.Mark `json:"trim"`    // Where the last trim in it makes the log start.
-	// WholeAt is when the entry was decided that makes its era restorable, if that is in this piece.
+	// WholeAt is when the entry was decided that makes its period restorable, if that is in this piece.
 	WholeAt int64 `json:"wholeAt,omitempty"`
 }
 
 func (p *piece) name() string { return fmt.Sprintf("%020d.log", p.Start.Position) }
 
-// An era is consecutive pieces. Another begins where retention had removed entries before they were copied.
+// A period is consecutive pieces. Another begins where retention had removed entries before they were copied.
 // It can be restored once it has the trim that explains its start, since all that was alive was stated again before that.
-type era []piece
+type period []piece
 
-func (m *manifest) eras() (eras []era) {
+func (m *manifest) periods() (periods []period) {
 	for i, p := range m.Pieces {
 		if i == 0 || p.Start != m.Pieces[i-1].End {
-			eras = append(eras, nil)
+			periods = append(periods, nil)
 		}
-		eras[len(eras)-1] = append(eras[len(eras)-1], p)
+		periods[len(periods)-1] = append(periods[len(periods)-1], p)
 	}
-	return eras
+	return periods
 }
 
-// from returns the earliest time that the era can be restored to, or 0 if there is none.
-func (e era) from() int64 {
+// from returns the earliest time that the period can be restored to, or 0 if there is none.
+func (e period) from() int64 {
 	for _, p := range e {
 		if p.WholeAt != 0 {
 			return p.WholeAt
@@ -71,7 +71,7 @@ func (e era) from() int64 {
 	return 0
 }
 
-func (e era) last() piece { return e[len(e)-1] }
+func (e period) last() piece { return e[len(e)-1] }
 
 func (m manifest) sealed() ([]byte, string, error) {
 	m.Checksum = ""
@@ -158,7 +158,7 @@ func (m *manifest) describe() Backup {
 	for _, p := range m.Pieces {
 		b.Bytes += p.Size
 	}
-	for _, e := range m.eras() {
+	for _, e := range m.periods() {
 		if e.from() != 0 {
 			b.Periods = append(b.Periods, Period{timeOf(e.from()), timeOf(e.last().Until)})
 		}

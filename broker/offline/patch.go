@@ -90,7 +90,7 @@ func (p *patch) entries(in *store.Inspection, until int64) iter.Seq2[store.Entry
 			if !yield(e, p.fill(in, e, until)) {
 				return
 			}
-			at, left = endOf(e), left-size
+			at, left = e.End(), left-size
 		}
 	}
 }
@@ -107,7 +107,7 @@ func (p *patch) fill(in *store.Inspection, e store.Entry, until int64) error {
 	}
 	fact.SetTime(e.Data, p.time)
 	from := base + fact.EmptySize
-	for _, kept := range append(slices.Clip(p.kept), span{from: endOf(e).Position}) {
+	for _, kept := range append(slices.Clip(p.kept), span{from: e.End().Position}) {
 		if kept.from-from >= fact.MinPadding {
 			fact.Pad(e.Data[from-base:kept.from-base], fact.Loss{At: from, Until: until})
 		}

@@ -76,15 +76,15 @@ type restorer struct {
 
 // choose finds the pieces to restore, and the latest trim among them, from which on the log is enough.
 func (r *restorer) choose() error {
-	eras := r.eras()
-	chosen := slices.IndexFunc(eras, func(e era) bool { return e.from() != 0 && e.from() <= r.until && r.until <= e.last().Until })
-	if last := len(eras) - 1; chosen < 0 && r.Complete && r.until > eras[last].last().Until {
+	periods := r.periods()
+	chosen := slices.IndexFunc(periods, func(e period) bool { return e.from() != 0 && e.from() <= r.until && r.until <= e.last().Until })
+	if last := len(periods) - 1; chosen < 0 && r.Complete && r.until > periods[last].last().Until {
 		chosen = last
 	}
 	if chosen < 0 {
 		return r.unreachable()
 	}
-	r.pieces = eras[chosen]
+	r.pieces = periods[chosen]
 	start := r.pieces[0].Start
 	for _, p := range r.pieces {
 		if p.Until <= r.until && p.Trim.Index > start.Index {
@@ -221,9 +221,9 @@ func VerifyBackup(ctx context.Context, dir string, progress Progress) (Backup, R
 		return Backup{}, report, err
 	}
 	backup, done := m.describe(), int64(0)
-	for _, era := range m.eras() {
-		a := newAudit(&report, era[0].Start)
-		for _, p := range era {
+	for _, period := range m.periods() {
+		a := newAudit(&report, period[0].Start)
+		for _, p := range period {
 			path := filepath.Join(dir, p.name())
 			err := p.read(dir, func(e store.Entry) error {
 				progress.tell(done+e.Position-p.Start.Position, backup.Bytes)

@@ -93,20 +93,20 @@ type taker struct {
 	writer  *pieceWriter // Nil between pieces.
 	decoder fact.Decoder
 
-	target    *store.Mark // What the backup must reach; nil until a replica has said.
-	era, end  store.Mark  // Where the last era begins and ends.
-	lastSum   uint32
-	time      int64
-	whole     bool
-	added     int64
-	overtaken int
+	target      *store.Mark // What the backup must reach; nil until a replica has said.
+	period, end store.Mark  // Where the last period begins and ends.
+	lastSum     uint32
+	time        int64
+	whole       bool
+	added       int64
+	overtaken   int
 }
 
 func (t *taker) take(ctx context.Context) error {
 	began := time.Now()
-	if eras := t.eras(); len(eras) > 0 {
-		last := eras[len(eras)-1]
-		t.era, t.whole = last[0].Start, last.from() != 0
+	if periods := t.periods(); len(periods) > 0 {
+		last := periods[len(periods)-1]
+		t.period, t.whole = last[0].Start, last.from() != 0
 		t.end, t.lastSum, t.time = last.last().End, last.last().LastSum, last.last().Until
 	} else if err := t.save(t.fs, t.Dir); err != nil {
 		return err
@@ -123,7 +123,7 @@ func (t *taker) take(ctx context.Context) error {
 
 func (t *taker) done() bool { return t.target != nil && t.end.Index >= t.target.Index && t.whole }
 
-// startOver begins a new era, because the entries that would continue the last one are gone.
+// startOver begins a new period, because the entries that would continue the last one are gone.
 func (t *taker) startOver(start store.Mark) error {
 	if start.Position <= t.end.Position || start.Term < t.end.Term {
 		return t.diverged()
@@ -134,9 +134,9 @@ func (t *taker) startOver(start store.Mark) error {
 	if err := t.finishPiece(); err != nil {
 		return err
 	}
-	// An era that was passed before its first entry has no piece, and the last pieces are then an earlier era's.
-	if eras := t.eras(); len(eras) > 0 && eras[len(eras)-1].from() == 0 {
-		useless := eras[len(eras)-1]
+	// A period that was passed before its first entry has no piece, and the last pieces are then an earlier period's.
+	if periods := t.periods(); len(periods) > 0 && periods[len(periods)-1].from() == 0 {
+		useless := periods[len(periods)-1]
 		t.Pieces = t.Pieces[:len(t.Pieces)-len(useless)]
 		err := t.save(t.fs, t.Dir)
 		for _, p := range useless {
@@ -148,7 +148,7 @@ func (t *taker) startOver(start store.Mark) error {
 			return err
 		}
 	}
-	t.era, t.end, t.whole = start, start, false
+	t.period, t.end, t.whole = start, start, false
 	return nil
 }
 
@@ -178,7 +178,7 @@ func (t *taker) add(e *logcopy.Entry) (err error) {
 			t.writer.Trim = store.Mark(trim)
 		}
 	}
-	if !t.whole && timed && t.writer.Trim.Index >= t.era.Index {
+	if !t.whole && timed && t.writer.Trim.Index >= t.period.Index {
 		t.whole, t.writer.WholeAt = true, t.time
 	}
 	if t.writer.Until = t.time; t.end.Position-t.writer.Start.Position >= t.pieceBytes {

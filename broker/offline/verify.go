@@ -63,7 +63,9 @@ func (x *examination) run(ctx context.Context, progress Progress) error {
 	if task := x.in.Unfinished(); task != "" {
 		x.note(Incomplete, "unfinished", "a %s was cut short, and no broker starts on this store until it is run again", task)
 	}
-	x.readCheckpoint()
+	if err := x.readCheckpoint(); err != nil {
+		return err
+	}
 	met := x.covered == x.start
 	for s, err := range x.in.Walk(0) {
 		if err == nil {
@@ -98,13 +100,16 @@ func (x *examination) run(ctx context.Context, progress Progress) error {
 	return err
 }
 
-func (x *examination) readCheckpoint() {
+func (x *examination) readCheckpoint() error {
 	x.covered = x.start
 	checkpoint := x.in.Checkpoint()
 	if checkpoint.State == nil {
-		return
+		return nil
 	}
 	saved, err := state.ReadSaved(checkpoint.State, x.dir)
+	if errors.Is(err, state.ErrNewerFormat) {
+		return err
+	}
 	for _, row := range saved.Rows {
 		if err == nil {
 			_, _, err = row.Row(&x.decoder)
@@ -112,14 +117,15 @@ func (x *examination) readCheckpoint() {
 	}
 	if err != nil {
 		x.note(DamagedCaches, "checkpoint", "its tables cannot be read: %v", err)
-		return
+		return nil
 	}
 	x.saved, x.covered = saved, checkpoint.Applied
 	if err := saved.Parks(x.onPark); err != nil {
 		x.add(Finding{Severity: DamagedCaches, File: saved.ParksFile}, "%v", err)
-		return
+		return nil
 	}
 	x.parksSound = true
+	return nil
 }
 
 func (x *examination) readReplica() error {

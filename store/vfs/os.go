@@ -123,3 +123,7 @@ func pathError(op, path string, err error) error {
 	}
 	return &fs.PathError{Op: op, Path: path, Err: err}
 }
+
+func (osFS) seal()       {}
+func (osFile) seal()     {}
+func (*osMapping) seal() {}

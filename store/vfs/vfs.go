@@ -10,8 +10,12 @@ import (
 // ErrLocked means that another process holds a lock.
 var ErrLocked = errors.New("locked by another process")
 
+// sealed lets the interfaces here grow: they can be implemented elsewhere only by embedding one.
+type sealed interface{ seal() }
+
 // An FS is a file system. A full volume is reported as syscall.ENOSPC.
 type FS interface {
+	sealed
 	// Open opens an existing file for reading and writing.
 	Open(path string) (File, error)
 	// Create makes an empty file, and fails if there is one.
@@ -31,6 +35,7 @@ type FS interface {
 
 // A File is an open file, safe for concurrent use.
 type File interface {
+	sealed
 	io.ReaderAt
 	io.WriterAt
 	io.Closer
@@ -49,6 +54,7 @@ type File interface {
 
 // A Mapping is a file in memory. Prefault and Evict are advice and change no byte.
 type Mapping interface {
+	sealed
 	io.Closer
 	Bytes() []byte
 	// Prefault makes a range ready for writing.

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
+
+	"github.com/perigeemq/perigeemq/broker/internal/await"
 )
 
 const (
@@ -73,13 +75,8 @@ func (b *Book) Close() {
 }
 
 func (b *Book) follow(ctx context.Context, e *entry) {
-	for {
-		select {
-		case <-time.After(lookupInterval):
-			b.resolve(ctx, e)
-		case <-ctx.Done():
-			return
-		}
+	for await.Sleep(ctx, lookupInterval) {
+		b.resolve(ctx, e)
 	}
 }
 

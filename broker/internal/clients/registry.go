@@ -12,7 +12,7 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/perigeemq/perigeemq/broker/internal/state"
+	"github.com/perigeemq/perigeemq/broker/internal/await"
 	"github.com/perigeemq/perigeemq/remoting"
 	"github.com/perigeemq/perigeemq/remoting/acl"
 	"github.com/perigeemq/perigeemq/remoting/server"
@@ -21,7 +21,7 @@ import (
 // A Registry is safe for concurrent use.
 type Registry struct {
 	// Changes is raised by each heartbeat of a consumer, and when one leaves.
-	Changes state.Signal
+	Changes await.Signal
 
 	log   zerolog.Logger
 	joins atomic.Uint64

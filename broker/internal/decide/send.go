@@ -109,7 +109,7 @@ func (s *Send) Size() int { return len(s.records) + len(s.items)*fact.RecordOver
 
 // Store decides the send.
 func (s *Send) Store(p *Policy, d *Draft) error {
-	if s.Recall(d) {
+	if s.Repeats(d) {
 		return nil
 	}
 	topic, q, err := s.vet(p, d)

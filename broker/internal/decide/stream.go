@@ -28,8 +28,8 @@ type Sequenced struct {
 	TimeoutMillis int64
 }
 
-// Recall reports whether the send was stored before, and then sets its Receipt to the first one.
-func (s *Send) Recall(d *Draft) bool {
+// Repeats reports whether the send was stored before, and then sets its Receipt to the first one.
+func (s *Send) Repeats(d *Draft) bool {
 	if s.Producer == 0 {
 		return false
 	}

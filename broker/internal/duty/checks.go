@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/perigeemq/perigeemq/broker/internal/await"
 	"github.com/perigeemq/perigeemq/broker/internal/decide"
 	"github.com/perigeemq/perigeemq/broker/internal/fact"
 	"github.com/perigeemq/perigeemq/broker/internal/park"
@@ -24,7 +25,7 @@ func (d *Duties) checkHalves(ctx context.Context) {
 		joins     uint64
 		rescanned time.Time
 	)
-	for Sleep(ctx, clockPoll) {
+	for await.Sleep(ctx, clockPoll) {
 		if d.Engine.State.Parks.Totals().Count[fact.ForDecision] == 0 {
 			continue
 		}

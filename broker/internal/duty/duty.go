@@ -83,13 +83,3 @@ func (d *Duties) load(parks []fact.Park) (loaded []decide.Parked, _ error) {
 	}
 	return loaded, nil
 }
-
-// Sleep reports whether ctx outlived the wait.
-func Sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}

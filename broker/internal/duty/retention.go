@@ -8,6 +8,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/perigeemq/perigeemq/broker/internal/await"
 	"github.com/perigeemq/perigeemq/broker/internal/decide"
 	"github.com/perigeemq/perigeemq/broker/internal/engine"
 	"github.com/perigeemq/perigeemq/broker/internal/fact"
@@ -42,7 +43,7 @@ type trimmer struct {
 func (d *Duties) trimLog(ctx context.Context) {
 	t := trimmer{Duties: d, closed: map[store.Mark]int64{}}
 	defer d.Engine.SetPressure(engine.Pressure{})
-	for Sleep(ctx, retentionInterval) {
+	for await.Sleep(ctx, retentionInterval) {
 		for again := true; again && ctx.Err() == nil; {
 			t.Retention = d.Settings().Retention
 			trimmed, err := t.trimOne(ctx)

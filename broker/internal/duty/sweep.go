@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/perigeemq/perigeemq/broker/internal/await"
 	"github.com/perigeemq/perigeemq/broker/internal/decide"
 	"github.com/perigeemq/perigeemq/broker/internal/fact"
 	"github.com/perigeemq/perigeemq/broker/internal/park"
@@ -23,7 +24,7 @@ const (
 func (d *Duties) sweepRows(ctx context.Context) {
 	s := d.Engine.State
 	swept, deletions := d.Now(), s.TopicNews.Deletions()
-	for Sleep(ctx, sweepPoll) {
+	for await.Sleep(ctx, sweepPoll) {
 		if latest := s.TopicNews.Deletions(); latest != deletions {
 			deletions = latest
 			d.complain(ctx, "drop a deleted topic's parked messages", d.sweepParks(ctx))

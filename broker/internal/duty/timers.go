@@ -5,6 +5,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/perigeemq/perigeemq/broker/internal/await"
 	"github.com/perigeemq/perigeemq/broker/internal/decide"
 	"github.com/perigeemq/perigeemq/broker/internal/fact"
 	"github.com/perigeemq/perigeemq/broker/internal/park"
@@ -26,7 +27,7 @@ func (d *Duties) deliverTimers(ctx context.Context) {
 		}
 		if err != nil {
 			d.complain(ctx, "deliver timers", err)
-			Sleep(ctx, retryPause)
+			await.Sleep(ctx, retryPause)
 		}
 	}
 }

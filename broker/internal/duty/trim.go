@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/perigeemq/perigeemq/broker/internal/await"
 	"github.com/perigeemq/perigeemq/broker/internal/decide"
 	"github.com/perigeemq/perigeemq/broker/internal/fact"
 	"github.com/perigeemq/perigeemq/broker/internal/replica"
@@ -143,7 +144,7 @@ func (d *Duties) carryMembers(ctx context.Context, cut store.Mark) error {
 		if err != nil || stated {
 			return err
 		}
-		if !Sleep(ctx, clockPoll/5) {
+		if !await.Sleep(ctx, clockPoll/5) {
 			return ctx.Err()
 		}
 	}

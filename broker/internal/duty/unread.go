@@ -80,19 +80,8 @@ func (d *Duties) withOwner(u unread) unread {
 	return u
 }
 
-// uncleared yields the offsets that are not cleared dead letters.
-func (d *Duties) uncleared(q fact.Queue, from, to int64) iter.Seq[int64] {
-	return func(yield func(int64) bool) {
-		for offset := from; offset < to; offset++ {
-			if marks, _ := d.Engine.State.Cleared.Get(fact.SpanOf(q, offset)); !marks.Has(offset) && !yield(offset) {
-				return
-			}
-		}
-	}
-}
-
 func (d *Duties) anyUncleared(q fact.Queue, from, to int64) bool {
-	for range d.uncleared(q, from, to) {
+	for range d.Engine.State.Uncleared(q, from, to) {
 		return true
 	}
 	return false
@@ -170,7 +159,7 @@ func (d *Duties) countUnread(q fact.Queue, topic string, from, to int64) (count 
 	if !strings.HasPrefix(topic, remoting.DeadLetterPrefix) {
 		return to - from
 	}
-	for range d.uncleared(q, from, to) {
+	for range d.Engine.State.Uncleared(q, from, to) {
 		count++
 	}
 	return count

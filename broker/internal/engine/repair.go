@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/perigeemq/perigeemq/broker/internal/await"
 	"github.com/perigeemq/perigeemq/broker/internal/peer"
 	"github.com/perigeemq/perigeemq/broker/internal/replica"
 	"github.com/perigeemq/perigeemq/store"
@@ -108,10 +109,7 @@ func (e *Engine) verify(from store.Mark) {
 				e.config.Logger.Error().Err(damage).AnErr("repair", err).Msg("the log is damaged; the messages there are not served")
 			}
 		}
-		select {
-		case <-time.After(repairPause):
-		case <-e.ctx.Done():
-		}
+		await.Sleep(e.ctx, repairPause)
 	}
 	e.postUnfit(damaged, "")
 }

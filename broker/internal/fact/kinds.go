@@ -52,6 +52,3 @@ func (f Fact) Row(d *Decoder) (row, key any, _ error) {
 func Saved(kind Kind, position int64, row []byte) Fact {
 	return Fact{Kind: kind, Position: position, payload: row}
 }
-
-// Key is the park's id.
-func (p Park) Key() int64 { return p.ID }

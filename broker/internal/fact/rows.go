@@ -7,7 +7,8 @@ import (
 	"github.com/perigeemq/perigeemq/store"
 )
 
-// The msgpack names below are stored. A field may be added; none may be renamed or reused.
+// The msgpack names below are stored. None may be renamed or reused, and a new field, value or kind needs a higher
+// [Level], since an older leader would drop it when it carries the row.
 // Rows are values: their slices and maps are never changed once the row is proposed.
 
 // Only is the key of a table that has a single row.
@@ -274,3 +275,6 @@ type Park struct {
 	Stored   int64   `msgpack:"b,omitempty"` // When a park that has been carried was first stored.
 	Outcome  Outcome `msgpack:"o,omitempty"` // Only in the release.
 }
+
+// Key is the park's id.
+func (p Park) Key() int64 { return p.ID }

@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/perigeemq/perigeemq/broker/internal/duty"
+	"github.com/perigeemq/perigeemq/broker/internal/await"
 	"github.com/perigeemq/perigeemq/broker/internal/fact"
 	"github.com/perigeemq/perigeemq/broker/internal/leader"
 	"github.com/perigeemq/perigeemq/broker/internal/park"
@@ -14,7 +14,7 @@ import (
 )
 
 func (f *Front) sampleTraffic() {
-	for duty.Sleep(f.ctx, traffic.Interval) {
+	for await.Sleep(f.ctx, traffic.Interval) {
 		f.config.Leader.Traffic.Sample()
 	}
 }
@@ -53,7 +53,7 @@ func (f *Front) runtimeInfo() remoting.RuntimeInfo {
 	if space, err := s.Store.Space(); err == nil {
 		table["commitLogDiskRatio"] = strconv.FormatFloat(1-float64(space.Free)/float64(max(space.Total, 1)), 'f', 4, 64)
 	}
-	if oldest, ok := f.oldestTime(); ok {
+	if oldest, ok := f.engine.State.OldestTime(); ok {
 		table["earliestMessageTimeStamp"] = strconv.FormatInt(oldest, 10)
 	}
 	in, out := f.config.Leader.Traffic.Flows()
@@ -73,21 +73,6 @@ func addFlow(table map[string]string, flow traffic.Flow, rateKey, totalKey strin
 	table[totalKey+"TodayNow"] = strconv.FormatInt(flow.Total, 10)
 	table[totalKey+"TodayMorning"] = strconv.FormatInt(flow.BeforeToday, 10)
 	table[totalKey+"YesterdayMorning"] = strconv.FormatInt(flow.BeforeYesterday, 10)
-}
-
-// oldestTime returns when the first entry that the log still has was decided, in Unix ms.
-func (f *Front) oldestTime() (int64, bool) {
-	const untimedEntries = 16 // Raft's own.
-	log := f.engine.State.Store.Log()
-	first := log.Start().Index + 1
-	for index := first; index < first+untimedEntries && index <= log.End().Index; index++ {
-		if entries, err := log.Entries(index, index+1, 0); err == nil {
-			if decided, timed := fact.Time(entries[0]); timed {
-				return decided, true
-			}
-		}
-	}
-	return 0, false
 }
 
 // addForApache adds what Apache's tools cannot do without.

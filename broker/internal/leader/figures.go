@@ -9,3 +9,11 @@ func (s *Service) GroupFigures(name string) GroupFigures {
 		Members: int64(len(s.clients.Distinct(name))), Conflicts: int64(len(s.clients.Conflicts(name))), DeadLetters: s.countDeadLetters(s.groupOrDefault(name)),
 	}
 }
+
+// Figures are what only the leader counts.
+type Figures struct{ LateDecisions, GroupConflicts int64 }
+
+// Figures returns those of this leadership.
+func (s *Service) Figures() Figures {
+	return Figures{LateDecisions: s.lateDecisions.Load(), GroupConflicts: int64(s.clients.Conflicted())}
+}

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/perigeemq/perigeemq/broker/internal/duty"
+	"github.com/perigeemq/perigeemq/broker/internal/await"
 	"github.com/perigeemq/perigeemq/broker/internal/fact"
 	"github.com/perigeemq/perigeemq/broker/internal/pace"
 	"github.com/perigeemq/perigeemq/remoting"
@@ -28,7 +28,7 @@ func (s *Service) Backlogs() map[string]remoting.Backlog {
 
 // watchPaces reads every group now and then, so that a first question finds the rates known.
 func (s *Service) watchPaces() {
-	for again := true; again; again = duty.Sleep(s.ctx, pace.Interval) {
+	for again := true; again; again = await.Sleep(s.ctx, pace.Interval) {
 		began := s.Now().UnixMilli()
 		s.Backlogs()
 		s.paces.Lock()
@@ -130,14 +130,9 @@ func (s *Service) countDeadLetters(group fact.Group) (count int64) {
 	letters, _ := s.state.Topics.Get(remoting.DeadLetterTopic(group.Name))
 	for number := range letters.Queues() {
 		q := letters.Queue(number)
-		for offset, end := s.store.Bounds(q.ID()); offset < end; {
-			span := fact.SpanOf(q, offset)
-			marks, _ := s.state.Cleared.Get(span)
-			for ; offset < min(end, span.First+fact.ClearedSpan); offset++ {
-				if !marks.Has(offset) {
-					count++
-				}
-			}
+		first, end := s.store.Bounds(q.ID())
+		for range s.state.Uncleared(q, first, end) {
+			count++
 		}
 	}
 	return count

@@ -91,7 +91,7 @@ func (s *Session) query(r *server.Request) error {
 			if err != nil {
 				return err
 			}
-			if !s.queued(topic, rec, rec.Position()) || s.cleared(topic.Queue(rec.QueueID()), rec.QueueOffset()) {
+			if !s.queued(topic, rec, rec.Position()) || s.state.IsCleared(topic.Queue(rec.QueueID()), rec.QueueOffset()) {
 				continue
 			}
 			if len(room.Body) > 0 && len(room.Body)+len(rec) > remoting.MaxFrameSize/2 {

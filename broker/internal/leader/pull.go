@@ -187,7 +187,7 @@ func (p *pull) read(group int64, q fact.Queue, result *remoting.PullResultHeader
 		return answered, err
 	}
 	if strings.HasPrefix(p.topic, remoting.DeadLetterPrefix) {
-		sieve.hidden = func(offset int64) bool { return p.cleared(q, offset) }
+		sieve.hidden = func(offset int64) bool { return p.state.IsCleared(q, offset) }
 	}
 	request := store.ReadRequest{Queue: q.ID(), Offset: p.offset, MaxCount: p.count, MaxBytes: p.bytes, MaxScan: maxPullScan, StoreHost: p.host}
 	sieve.apply(&request)

@@ -5,7 +5,7 @@ import (
 	"net"
 	"time"
 
-	"github.com/perigeemq/perigeemq/broker/internal/duty"
+	"github.com/perigeemq/perigeemq/broker/internal/await"
 	"github.com/perigeemq/perigeemq/broker/internal/replica"
 	"github.com/perigeemq/perigeemq/remoting"
 	"github.com/perigeemq/perigeemq/remoting/server"
@@ -34,7 +34,7 @@ func (s *Session) changeReplicas(r *server.Request) error {
 			begin()
 		}
 		for pending := request.Action != remoting.MoveLeader; pending && err == nil; {
-			if !duty.Sleep(s.ctx, changePoll) {
+			if !await.Sleep(s.ctx, changePoll) {
 				return remoting.Errorf(remoting.OutcomeUnknown, "the leader changed before the new membership was confirmed")
 			}
 			err = s.engine.Call(func(r *replica.Replica) error {

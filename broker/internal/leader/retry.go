@@ -60,11 +60,6 @@ func (s *Session) storeRetry(retry decide.Retry, then func(fact.Landing, error))
 	}, s.willBlock)
 }
 
-func (s *Service) cleared(q fact.Queue, offset int64) bool {
-	marks, _ := s.state.Cleared.Get(fact.SpanOf(q, offset))
-	return marks.Has(offset)
-}
-
 type deadLetter struct {
 	offset   int64
 	redriven *decide.Retry

@@ -6,8 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/perigeemq/perigeemq/broker/internal/await"
 	"github.com/perigeemq/perigeemq/broker/internal/decide"
-	"github.com/perigeemq/perigeemq/broker/internal/duty"
 	"github.com/perigeemq/perigeemq/broker/internal/fact"
 	"github.com/perigeemq/perigeemq/broker/internal/sequencer"
 )
@@ -72,7 +72,7 @@ func (s *Service) SaveRidingCommits() {
 }
 
 func (s *Service) ridingLoop() {
-	for duty.Sleep(s.ctx, ridingInterval) {
+	for await.Sleep(s.ctx, ridingInterval) {
 		s.SaveRidingCommits()
 	}
 }

@@ -106,11 +106,3 @@ func (s *Service) queue(topic string, number int32) (fact.Queue, error) {
 	}
 	return decide.QueueOf(t, number)
 }
-
-// Figures are what only the leader counts.
-type Figures struct{ LateDecisions, GroupConflicts int64 }
-
-// Figures returns those of this leadership.
-func (s *Service) Figures() Figures {
-	return Figures{LateDecisions: s.lateDecisions.Load(), GroupConflicts: int64(s.clients.Conflicted())}
-}

@@ -230,8 +230,7 @@ func (t *Tracer) pieceOf(topic *source, rec record.View) (p piece, err error) {
 	if p.queued = rec.QueueOffset() > 0 || t.state.Store.Holds(p.queue().ID(), 0, rec.Position()); !p.queued {
 		p.park, p.waits, err = t.state.Parks.At(rec.Position())
 	} else if topic.dead {
-		marks, _ := t.state.Cleared.Get(fact.SpanOf(p.queue(), rec.QueueOffset()))
-		p.cleared = marks.Has(rec.QueueOffset())
+		p.cleared = t.state.IsCleared(p.queue(), rec.QueueOffset())
 	}
 	return p, err
 }

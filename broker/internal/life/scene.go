@@ -150,10 +150,7 @@ func (s *Scene) filterOf(reading fact.Reading) (_ *filter.Filter, kept bool) {
 // keptFrom returns the time of the log's first entry, or 0, if retention has removed those before it.
 func (s *Scene) keptFrom() (unixMilli int64, trimmed bool) {
 	if _, trimmed = s.state.Trim.Get(fact.Only{}); trimmed {
-		first := s.state.Store.Log().Start().Index + 1
-		if entries, _ := s.state.Store.Log().Entries(first, first+1, 0); len(entries) > 0 { // The time is only a courtesy.
-			unixMilli, _ = fact.Time(entries[0])
-		}
+		unixMilli, _ = s.state.OldestTime()
 	}
 	return unixMilli, trimmed
 }

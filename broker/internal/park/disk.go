@@ -27,7 +27,7 @@ type summary struct {
 // A disk is the bbolt file. It is made by the first write, so a broker that parks nothing has none.
 type disk struct {
 	path     string
-	db       *bolt.DB // Readers look at it only once Table.written says that it exists.
+	db       *bolt.DB // Readers look at it only once made is closed.
 	made     chan struct{}
 	readOnly bool
 }

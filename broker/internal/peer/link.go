@@ -9,6 +9,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/perigeemq/perigeemq/broker/internal/await"
 	"github.com/perigeemq/perigeemq/broker/internal/dial"
 	"github.com/perigeemq/perigeemq/broker/internal/replica"
 )
@@ -58,7 +59,7 @@ func (t *Transport) link(address string) *link {
 	t.links[address] = l
 	ctx, cancel := context.WithCancel(t.ctx)
 	t.wg.Go(func() {
-		for sleep(ctx, linkExpiry) && l.used.Swap(false) { //nolint:revive // The condition is the work.
+		for await.Sleep(ctx, linkExpiry) && l.used.Swap(false) { //nolint:revive // The condition is the work.
 		}
 		t.mu.Lock()
 		defer t.mu.Unlock()
@@ -72,7 +73,7 @@ func (t *Transport) link(address string) *link {
 // keepConnected tells of an outage once, and of a refusal every minute.
 func (t *Transport) keepConnected(ctx context.Context, address string, l *link) {
 	refusals := t.config.Logger.Sample(&zerolog.BurstSampler{Burst: 1, Period: time.Minute})
-	for told := false; ctx.Err() == nil; sleep(ctx, redialPause) {
+	for told := false; ctx.Err() == nil; await.Sleep(ctx, redialPause) {
 		conn, err := t.dial(ctx, address, hello{Purpose: forRaft})
 		if err == nil {
 			var heard bool
@@ -84,13 +85,13 @@ func (t *Transport) keepConnected(ctx context.Context, address string, l *link) 
 		case ctx.Err() != nil:
 		case isRefusal(err):
 			refusals.Warn().Err(err).Str("address", address).Msg("cannot join up with a replica; trying on")
-			sleep(ctx, refusalPause)
+			await.Sleep(ctx, refusalPause)
 		case !told:
 			told = true
 			t.config.Logger.Warn().Err(err).Str("address", address).Msg("cannot reach a replica; trying on")
 		}
 		if _, unresolved := errors.AsType[*net.DNSError](err); unresolved {
-			sleep(ctx, lookupPause)
+			await.Sleep(ctx, lookupPause)
 		}
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/rs/zerolog"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/perigeemq/perigeemq/broker/internal/await"
 	"github.com/perigeemq/perigeemq/broker/internal/replica"
 	"github.com/perigeemq/perigeemq/remoting/secure"
 	"github.com/perigeemq/perigeemq/store"
@@ -82,7 +83,7 @@ func (t *Transport) Serve(listener net.Listener) {
 			conn, err := listener.Accept()
 			if err != nil {
 				slots.Release(1)
-				sleep(t.ctx, acceptPause)
+				await.Sleep(t.ctx, acceptPause)
 				continue
 			}
 			t.wg.Go(func() {
@@ -139,7 +140,7 @@ func (t *Transport) receive(conn net.Conn) error {
 	defer cancel()
 	t.wg.Go(func() {
 		defer guard(ctx, conn)()
-		for sleep(ctx, beatInterval) {
+		for await.Sleep(ctx, beatInterval) {
 			if _, err := conn.Write([]byte{0}); err != nil {
 				return
 			}
@@ -185,13 +186,3 @@ type relayedConn struct {
 
 func (c relayedConn) RemoteAddr() net.Addr { return c.client }
 func (c relayedConn) LocalAddr() net.Addr  { return c.via }
-
-// sleep reports whether ctx outlived the wait.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}

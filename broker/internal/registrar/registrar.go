@@ -11,8 +11,8 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/perigeemq/perigeemq/broker/internal/await"
 	"github.com/perigeemq/perigeemq/broker/internal/engine"
-	"github.com/perigeemq/perigeemq/broker/internal/state"
 	"github.com/perigeemq/perigeemq/remoting"
 	"github.com/perigeemq/perigeemq/remoting/secure"
 )
@@ -41,7 +41,7 @@ type Registrar struct {
 	config   Config
 	engine   *engine.Engine
 	links    []*link
-	progress state.Signal
+	progress await.Signal
 	ctx      context.Context
 	cancel   context.CancelFunc
 	wg       sync.WaitGroup

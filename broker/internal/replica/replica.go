@@ -27,7 +27,7 @@ const (
 	maxAppendBytes   = 1 << 20
 	maxInflight      = 5 // Raft counts no bytes for a proposal, so only this bounds what waits for a slow follower.
 	maxInflightBytes = 4 << 20
-	applyBytes       = 4 << 20               // For each Advance, so that a long replay leaves room for ticks.
+	applyBytes       = 4 << 20               // For each Apply, so that a long replay leaves room for ticks.
 	termBytes        = store.EntryHeaderSize // The entry that begins a term is empty.
 )
 
@@ -46,6 +46,8 @@ type Machine interface {
 	Restart(store.Mark) error
 	// Whole reports whether the state is complete, which after Restart takes a while.
 	Whole() bool
+	// Level is that of the facts that the group writes.
+	Level() int
 }
 
 // Config is what a Replica needs of its owner.

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"go.etcd.io/raft/v3"
@@ -33,6 +34,7 @@ type Status struct {
 	MaxEntry int   `msgpack:"x"`
 	Free     int64 `msgpack:"f"` // Bytes on its volume.
 	Format   int   `msgpack:"v"` // The newest level of facts that it understands.
+	Level    int   `msgpack:"g"` // The one that its group writes, as far as it has applied.
 }
 
 type gossip struct {
@@ -66,7 +68,7 @@ func (r *Replica) Status() Status {
 		Name: r.cfg.Self, Address: address, Seeds: seedNames(r.cfg.Seeds), Members: r.saved.Members,
 		Round: r.gossip.round, Term: r.saved.Term, End: r.log.End(), Applied: r.cfg.Machine.Applied(),
 		Life: r.saved.Life, Doubt: r.saved.Doubt, Unfit: r.unfit, Unsaved: r.ticks < r.unsavedUntil,
-		MaxEntry: r.log.MaxEntrySize(), Free: r.gossip.free, Format: r.cfg.Format,
+		MaxEntry: r.log.MaxEntrySize(), Free: r.gossip.free, Format: r.cfg.Format, Level: r.cfg.Machine.Level(),
 	}
 }
 
@@ -98,6 +100,10 @@ func (r *Replica) hear(s *Status) error {
 	}
 	_, invited := s.Members.Find(r.cfg.Self)
 	invited = invited && s.Members.Group != r.saved.Former
+	// A trimmed log states its level late, and rows that came before would lose the fields that this release lacks.
+	if invited && (own.Group == 0 || own.Group == s.Members.Group) && s.Level > r.cfg.Format {
+		return fmt.Errorf("the group writes facts of level %d, and this release knows up to %d: upgrade this broker", s.Level, r.cfg.Format)
+	}
 	if s.Members.Group != 0 && s.Members.Group != own.Group {
 		// Only a replica that has nothing to lose takes a peer's word for its group.
 		if invited && (own.Group == 0 || (r.log.End().Index == 0 && r.saved.Term == 0 && s.Members.Group > own.Group)) {
@@ -180,4 +186,16 @@ func (r *Replica) MaxEntry() int {
 		}
 	}
 	return limit
+}
+
+// Goal returns the index that this replica must have applied to be where its leader lately was.
+func (r *Replica) Goal() (index uint64, known bool) {
+	if r.Leading() {
+		return 0, true
+	}
+	h := r.gossip.heard[r.leader]
+	if h == nil || r.ticks-h.tick > 2*ElectionTicks {
+		return 0, false
+	}
+	return h.Applied.Index, true
 }

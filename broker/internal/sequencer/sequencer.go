@@ -148,16 +148,16 @@ func (s *Sequencer) explain(refusal error) error {
 	return fmt.Errorf("%w. The log is held by %s", refusal, s.Holders)
 }
 
-// A Recaller is a [Command] that may repeat an earlier one, and then needs no room on the disk.
-type Recaller interface {
-	Recall(d *Draft) bool
+// A Repeater is a [Command] that may repeat an earlier one, and then needs no room on the disk.
+type Repeater interface {
+	Repeats(d *Draft) bool
 }
 
 func (s *Sequencer) decide(c Command, noRoom error) error {
 	if _, asksForRoom := c.(*Func); asksForRoom || noRoom == nil {
 		return c.Decide(&s.draft)
 	}
-	if r, ok := c.(Recaller); ok && r.Recall(&s.draft) {
+	if r, ok := c.(Repeater); ok && r.Repeats(&s.draft) {
 		return nil
 	}
 	return noRoom

@@ -6,32 +6,6 @@ import (
 	"github.com/perigeemq/perigeemq/store"
 )
 
-// A Signal wakes everyone who waits for the next change of something. The zero value is ready.
-type Signal struct {
-	mu   sync.Mutex
-	next chan struct{}
-}
-
-// Next returns a channel that the next change closes. Take it before looking at what it guards.
-func (s *Signal) Next() <-chan struct{} {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.next == nil {
-		s.next = make(chan struct{})
-	}
-	return s.next
-}
-
-// Raise announces a change.
-func (s *Signal) Raise() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.next != nil {
-		close(s.next)
-		s.next = nil
-	}
-}
-
 // Arrivals wakes the pulls that wait for a queue's next message. The zero value is ready.
 type Arrivals struct {
 	mu      sync.Mutex

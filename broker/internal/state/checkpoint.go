@@ -68,19 +68,33 @@ func (s *State) restore(encoded []byte, parksPath string) error {
 		return err
 	}
 	for _, saved := range snap.Tables {
-		if int(saved.Kind) >= len(s.tables) || s.tables[saved.Kind] == nil {
-			return fmt.Errorf("the checkpoint has a table of unknown kind %d: %w", saved.Kind, ErrNewerFormat)
+		if err := checkSaved(saved); err != nil {
+			return err
 		}
 		if err := s.tables[saved.Kind].restore(saved.Rows); err != nil {
 			return err
 		}
 	}
-	format, _ := s.Format.Get(fact.Only{})
-	if err := checkFormat(format, false); err != nil {
-		return err
-	}
 	s.time.Store(snap.Time)
 	return s.openParks(parksPath, snap.Parks)
+}
+
+// checkSaved refuses the tables of a later release. The level's comes first, so no later row is taken for damage.
+func checkSaved(saved savedTable) error {
+	if saved.Kind >= fact.Kinds {
+		return fmt.Errorf("the checkpoint has a table of unknown kind %d: %w", saved.Kind, ErrNewerFormat)
+	}
+	if saved.Kind < fact.KindFormat {
+		return fmt.Errorf("the checkpoint has a table of kind %d, which has none", saved.Kind)
+	}
+	if saved.Kind != fact.KindFormat {
+		return nil
+	}
+	var levels []Placed[fact.Format]
+	if err := msgpack.Unmarshal(saved.Rows, &levels); err != nil || len(levels) == 0 {
+		return err
+	}
+	return checkFormat(levels[0].Row, false)
 }
 
 // BeginCheckpoint captures the applied state. The caller runs commit on any goroutine,

@@ -26,6 +26,9 @@ func ReadSaved(encoded []byte, dir string) (Saved, error) {
 	}
 	s := Saved{Time: snap.Time, ParksFile: filepath.Join(dir, parksFile), parks: snap.Parks}
 	for _, table := range snap.Tables {
+		if err := checkSaved(table); err != nil {
+			return Saved{}, err
+		}
 		var rows []Placed[msgpack.RawMessage]
 		if err := unpack.Unmarshal(table.Rows, &rows); err != nil {
 			return Saved{}, err

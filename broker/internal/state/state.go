@@ -10,13 +10,14 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/perigeemq/perigeemq/broker/internal/await"
 	"github.com/perigeemq/perigeemq/broker/internal/fact"
 	"github.com/perigeemq/perigeemq/broker/internal/park"
 	"github.com/perigeemq/perigeemq/store"
 )
 
 // ErrNewerFormat means that the log was written by a later release.
-var ErrNewerFormat = errors.New("the log is in a newer format: upgrade this broker")
+var ErrNewerFormat = errors.New("the log is in a newer format: use the release that wrote it, or a later one")
 
 // State is applied by one goroutine, which also runs the sequencer.
 //
@@ -45,8 +46,8 @@ type State struct {
 
 	Arrivals     Arrivals
 	TopicNews    TopicNews
-	TopicChanges Signal
-	Changes      Signal // That a held pull must hear of: to a topic or a group, or a reset of offsets.
+	TopicChanges await.Signal
+	Changes      await.Signal // That a held pull must hear of: to a topic or a group, or a reset of offsets.
 
 	tables   [fact.Kinds]table // By kind; nil where a kind has no Table.
 	decoder  fact.Decoder
@@ -98,6 +99,21 @@ func (s *State) Position() int64 { return s.position.Load() }
 // Time is when the last applied batch was decided, in Unix ms.
 func (s *State) Time() int64 { return s.time.Load() }
 
+// OldestTime returns when the first entry that the log still has was decided, in Unix ms.
+func (s *State) OldestTime() (int64, bool) {
+	const untimedEntries = 16 // Raft's own.
+	log := s.Store.Log()
+	first := log.Start().Index + 1
+	for index := first; index < first+untimedEntries && index <= log.End().Index; index++ {
+		if entries, err := log.Entries(index, index+1, 0); err == nil {
+			if decided, timed := fact.Time(entries[0]); timed {
+				return decided, true
+			}
+		}
+	}
+	return 0, false
+}
+
 func (s *State) moveTo(applied store.Mark) {
 	s.applied, s.stalled = applied, 0
 	s.position.Store(applied.Position)
@@ -119,7 +135,7 @@ func (s *State) Apply(e store.Entry) error {
 		s.time.Store(decided)
 	}
 	s.show()
-	s.moveTo(store.Mark{Position: e.Position + store.EntryHeaderSize + int64(len(e.Data)), Index: e.Index, Term: e.Term})
+	s.moveTo(e.End())
 	s.Arrivals.announce(s.touched)
 	s.touched = s.touched[:0]
 	return nil
@@ -164,6 +180,12 @@ func (s *State) applyFact(f fact.Fact) error {
 	return fmt.Errorf("its kind, %d, is unknown: %w", f.Kind, ErrNewerFormat)
 }
 
+// Level is that of the facts that the group writes, or 0 before it has written any.
+func (s *State) Level() int {
+	format, _ := s.Format.Get(fact.Only{})
+	return format.Level
+}
+
 func checkFormat(f fact.Format, _ bool) error {
 	if f.Level > fact.Level {
 		return fmt.Errorf("level %d, and this build knows up to %d: %w", f.Level, fact.Level, ErrNewerFormat)
@@ -200,7 +222,10 @@ func (s *State) offsetApplied(o fact.Offset, _ bool) error {
 	return nil
 }
 
-func (s *State) importApplied(i fact.Import, _ bool) error {
+func (s *State) importApplied(i fact.Import, deleted bool) error {
+	if deleted { // Its topic is gone, and this would bring the queue back.
+		return nil
+	}
 	return s.Store.SetFirstOffset(i.ID(), i.First)
 }
 

@@ -132,3 +132,18 @@ func TestTheCachesOfALaterReleaseAreLeftToIt(t *testing.T) {
 		t.Errorf("Open() error = %v, and the caches were emptied = %t", err, st.Recovery().Rebuilt)
 	}
 }
+
+func TestTheEndOfAnImportBringsNoQueueBack(t *testing.T) {
+	s := openState(t, t.TempDir())
+	topic := fact.Topic{ID: 1, Name: "copies", ReadQueues: 1}
+	copied := fact.Import{Queue: topic.Queue(0), First: 7, End: 7}
+	must(t, s.Apply(propose(t, s, func(b *fact.Batch) {
+		s.Topics.Put(b, topic)
+		s.Imports.Put(b, copied)
+		s.Topics.Delete(b, topic)
+		s.Imports.Delete(b, copied)
+	})))
+	if queues := s.Store.Queues(); len(queues) > 0 {
+		t.Errorf("the store has the queues %v", queues)
+	}
+}

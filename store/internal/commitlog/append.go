@@ -52,7 +52,7 @@ func (l *Log) Append(entries []Entry) error {
 	}
 	for len(entries) > 0 {
 		fitting := 0
-		for fitting < len(entries) && entries[fitting].end().Position <= l.tail.limit() {
+		for fitting < len(entries) && entries[fitting].End().Position <= l.tail.limit() {
 			fitting++
 		}
 		if fitting == 0 {
@@ -83,7 +83,7 @@ func (l *Log) place(entries []Entry) (files int, err error) {
 				len(e.Data), l.config.FileSize)
 		}
 		e.Position = end.Position
-		if end = e.end(); end.Position > limit {
+		if end = e.End(); end.Position > limit {
 			files++
 			limit = e.Position + l.config.FileSize - FileHeaderSize
 		}
@@ -113,7 +113,7 @@ func (l *Log) roll() error {
 // write appends entries that fit the tail.
 func (l *Log) write(entries []Entry) (err error) {
 	t, synced := l.tail, l.Synced().Position
-	from, to := t.offset(l.end.Position), t.offset(entries[len(entries)-1].end().Position)
+	from, to := t.offset(l.end.Position), t.offset(entries[len(entries)-1].End().Position)
 	encode := func(b []byte) {
 		for i := range entries {
 			t.salt.put(b[entries[i].Position-l.end.Position:], &entries[i], synced)

@@ -28,7 +28,8 @@ type Entry struct {
 
 func (e *Entry) size() int64 { return EntryHeaderSize + int64(len(e.Data)) }
 
-func (e *Entry) end() base.Mark {
+// End returns the mark after the entry.
+func (e *Entry) End() base.Mark {
 	return base.Mark{Position: e.Position + e.size(), Index: e.Index, Term: e.Term}
 }
 

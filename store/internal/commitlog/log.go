@@ -135,7 +135,7 @@ func (l *Log) advance(e *Entry) {
 	if e.Term != l.end.Term {
 		l.terms = append(l.terms, TermStart{Index: e.Index, Term: e.Term})
 	}
-	l.end = e.end()
+	l.end = e.End()
 	l.recent[e.Index%recentEntries] = l.end
 	l.largest = max(l.largest, len(e.Data))
 }

@@ -163,7 +163,7 @@ func (l *Log) walk(lo, hi uint64, maxBytes int, keep bool, visit func(Entry)) er
 		}
 		maxBytes -= len(e.Data)
 		visit(e)
-		at = e.end()
+		at = e.End()
 	}
 	return nil
 }

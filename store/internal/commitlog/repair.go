@@ -47,7 +47,7 @@ func (l *Log) Repair(e Entry) error {
 }
 
 func (l *Log) fits(s *scanner, e *Entry) (bool, error) {
-	end := e.end().Position
+	end := e.End().Position
 	if term, ok := l.Term(e.Index); !ok || term != e.Term || end > s.limit {
 		return false, nil
 	}

@@ -188,7 +188,7 @@ func (w *walk) step() error {
 			if e.Term < w.at.Term {
 				w.pass(OutOfPlace, Entry{}, w.at)
 			}
-			w.pass(Sound, e, e.end())
+			w.pass(Sound, e, e.End())
 			return nil
 		}
 	}
@@ -268,7 +268,7 @@ func (w *walk) passDamage() error {
 			return err
 		}
 		if sound {
-			w.pass(BadEntryHeader, e, e.end())
+			w.pass(BadEntryHeader, e, e.End())
 			return nil
 		}
 	}

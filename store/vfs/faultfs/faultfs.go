@@ -38,9 +38,11 @@ const (
 	Map      Op = "map"
 )
 
+type underlying = vfs.FS
+
 // An FS is a [vfs.FS] for one store at a time. It is safe for concurrent use.
 type FS struct {
-	real vfs.FS
+	underlying
 
 	mu       sync.Mutex
 	hooks    []*hook
@@ -56,7 +58,7 @@ type hook func(op Op, path string) error
 
 // New returns a file system with no faults yet. It makes no real syncs, which only a real power loss could tell.
 func New() *FS {
-	return &FS{real: vfs.OS(), files: map[string]*node{}, durable: map[string]*node{}}
+	return &FS{underlying: vfs.OS(), files: map[string]*node{}, durable: map[string]*node{}}
 }
 
 // Intercept calls fn before every operation, until stop is called. An error from fn fails the operation.
@@ -161,9 +163,9 @@ func (f *FS) Open(path string) (opened vfs.File, err error) {
 		if err != nil {
 			return err
 		}
-		handle, err := f.real.Open(path)
+		handle, err := f.underlying.Open(path)
 		if err == nil {
-			opened = &file{fs: f, node: n, real: handle}
+			opened = &file{fs: f, node: n, File: handle}
 		}
 		return err
 	})
@@ -173,13 +175,13 @@ func (f *FS) Open(path string) (opened vfs.File, err error) {
 // Create implements [vfs.FS].
 func (f *FS) Create(path string) (created vfs.File, err error) {
 	err = f.do(Create, path, func() error {
-		handle, err := f.real.Create(path)
+		handle, err := f.underlying.Create(path)
 		if err != nil {
 			return err
 		}
 		n := &node{}
 		f.record(change{node: n, to: path})
-		created = &file{fs: f, node: n, real: handle}
+		created = &file{fs: f, node: n, File: handle}
 		return nil
 	})
 	return created, err
@@ -190,7 +192,7 @@ func (f *FS) Remove(path string) error {
 	return f.do(Remove, path, func() error {
 		n, err := f.adopt(path)
 		if err == nil {
-			err = f.real.Remove(path)
+			err = f.underlying.Remove(path)
 		}
 		if err == nil {
 			f.record(change{node: n, from: path})
@@ -207,7 +209,7 @@ func (f *FS) Rename(from, to string) error {
 		}
 		n, err := f.adopt(from)
 		if err == nil {
-			err = f.real.Rename(from, to)
+			err = f.underlying.Rename(from, to)
 		}
 		if err == nil {
 			f.record(change{node: n, from: from, to: to})
@@ -233,13 +235,13 @@ func (f *FS) SyncDir(dir string) error {
 
 // MkdirAll implements [vfs.FS]. Folders are durable at once.
 func (f *FS) MkdirAll(dir string) error {
-	return f.powered(func() error { return f.real.MkdirAll(dir) })
+	return f.powered(func() error { return f.underlying.MkdirAll(dir) })
 }
 
 // List implements [vfs.FS].
 func (f *FS) List(dir string) (names []string, err error) {
 	err = f.powered(func() (err error) {
-		names, err = f.real.List(dir)
+		names, err = f.underlying.List(dir)
 		return err
 	})
 	return names, err
@@ -252,7 +254,7 @@ func (f *FS) Space(dir string) (free, total int64, err error) {
 			free, total = max(0, f.capacity-f.used()), f.capacity
 			return nil
 		}
-		free, total, err = f.real.Space(dir)
+		free, total, err = f.underlying.Space(dir)
 		return err
 	})
 	return free, total, err
@@ -261,7 +263,7 @@ func (f *FS) Space(dir string) (free, total int64, err error) {
 // Lock implements [vfs.FS]. Releasing the lock ends a power loss.
 func (f *FS) Lock(path string) (held io.Closer, err error) {
 	err = f.powered(func() error {
-		taken, err := f.real.Lock(path)
+		taken, err := f.underlying.Lock(path)
 		if err == nil {
 			f.locks++
 			held = &lock{fs: f, real: taken}

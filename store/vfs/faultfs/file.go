@@ -7,7 +7,7 @@ import (
 type file struct {
 	fs   *FS
 	node *node
-	real vfs.File
+	vfs.File
 }
 
 func (f *file) do(op Op, run func() error) error {
@@ -19,7 +19,7 @@ func (f *file) do(op Op, run func() error) error {
 
 func (f *file) ReadAt(b []byte, offset int64) (n int, err error) {
 	err = f.do(Read, func() (err error) {
-		n, err = f.real.ReadAt(b, offset)
+		n, err = f.File.ReadAt(b, offset)
 		return err
 	})
 	return n, err
@@ -28,7 +28,7 @@ func (f *file) ReadAt(b []byte, offset int64) (n int, err error) {
 func (f *file) WriteAt(b []byte, offset int64) (n int, err error) {
 	err = f.do(Write, func() (err error) {
 		if err = f.fs.grow(f.node, offset+int64(len(b))); err == nil {
-			n, err = f.real.WriteAt(b, offset)
+			n, err = f.File.WriteAt(b, offset)
 			f.node.rewritten(int(offset), n)
 		}
 		return err
@@ -41,21 +41,21 @@ func (f *file) Allocate(size int64) error {
 		if err := f.fs.grow(f.node, size); err != nil {
 			return err
 		}
-		return f.real.Allocate(size)
+		return f.File.Allocate(size)
 	})
 }
 
 func (f *file) Truncate(size int64) error {
 	return f.do(Truncate, func() error {
 		f.node.size = size
-		return f.real.Truncate(size)
+		return f.File.Truncate(size)
 	})
 }
 
 func (f *file) Sync() error {
 	var begun contents
 	err := f.fs.powered(func() (err error) {
-		begun, err = readContents(f.real)
+		begun, err = readContents(f.File)
 		f.node.syncs++
 		begun.sync = f.node.syncs
 		return err
@@ -77,14 +77,10 @@ func (f *file) Sync() error {
 
 func (f *file) Map(size int64, writable bool) (mapping vfs.Mapping, err error) {
 	err = f.do(Map, func() (err error) {
-		if mapping, err = f.real.Map(size, writable); writable {
+		if mapping, err = f.File.Map(size, writable); writable {
 			clear(f.node.dropped) // There is no telling what is written through it.
 		}
 		return err
 	})
 	return mapping, err
 }
-
-func (f *file) Size() (int64, error)    { return f.real.Size() }
-func (f *file) Written() (int64, error) { return f.real.Written() }
-func (f *file) Close() error            { return f.real.Close() }

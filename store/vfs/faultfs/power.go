@@ -82,7 +82,7 @@ func readContents(f vfs.File) (contents, error) {
 }
 
 func (f *FS) readPath(path string) (contents, error) {
-	handle, err := f.real.Open(path)
+	handle, err := f.underlying.Open(path)
 	if err != nil {
 		return contents{}, err
 	}
@@ -217,7 +217,7 @@ func (f *FS) restoreIfIdle() error {
 	}
 	err := f.outage.err
 	for path := range f.files {
-		if removeErr := f.real.Remove(path); !errors.Is(removeErr, fs.ErrNotExist) {
+		if removeErr := f.underlying.Remove(path); !errors.Is(removeErr, fs.ErrNotExist) {
 			err = errors.Join(err, removeErr)
 		}
 	}
@@ -231,7 +231,7 @@ func (f *FS) restoreIfIdle() error {
 }
 
 func (f *FS) writePath(path string, c contents) error {
-	handle, err := f.real.Create(path)
+	handle, err := f.underlying.Create(path)
 	if err != nil {
 		return err
 	}

@@ -64,7 +64,7 @@ func viewLife(traced client.Life) life {
 		Tag: preview(traced.Tag), Keys: preview(strings.Join(traced.Keys, " ")), State: statusOf(traced.State), Gaps: traced.Gaps,
 	}
 	for _, event := range traced.Events {
-		s := step{status: statusOf(event.Kind), Event: event}
+		s := step{status: statusOf(event.Kind), TraceEvent: event}
 		if !event.Time.IsZero() {
 			l.Began = cmp.Or(l.Began, event.Time)
 			s.After = event.Time.Sub(l.Began)
