@@ -19,6 +19,7 @@ type fault struct {
 	leader bool // It always hits the leader; the others do two times in three.
 	// needsHealth waits for every replica to catch up first. The others strike as soon as sends work.
 	needsHealth bool
+	topples     bool                // It may cost the leader its place even if it hits a follower.
 	strike      func(s scene) error // The transfers mode strikes by name.
 }
 
@@ -26,22 +27,25 @@ type fault struct {
 type scene struct {
 	*servers.Cluster
 	answers       *network.Dropper
-	victims, rest []int // A minority of the replicas, and the majority.
+	victims, rest []int              // A minority of the replicas, and the majority.
+	spared        []*servers.Process // They are paused where a fault would end them.
 }
 
 const killLeader = "kill-leader"
 
+var plainKill = fault{name: "kill", weight: 2, strike: scene.kill}
+
 var faults = []fault{
 	{name: killLeader, weight: 3, leader: true, needsHealth: true, strike: scene.kill},
-	{name: "kill", weight: 2, strike: scene.kill},
-	{name: "kill-all", weight: 1, strike: func(s scene) error {
+	plainKill,
+	{name: "kill-all", weight: 1, topples: true, strike: func(s scene) error {
 		s.victims = slices.Concat(s.victims, s.rest)
 		return s.kill()
 	}},
 	{name: "stop", weight: 1, strike: func(s scene) error { return s.each((*servers.Process).Stop) }},
 	{name: "pause", weight: 2, strike: func(s scene) error { return s.each((*servers.Process).Pause) }},
 	// Wiping again before the last wiped replica has caught up would be the loss of a majority.
-	{name: "wipe", weight: 1, needsHealth: true, strike: func(s scene) error { return s.each((*servers.Process).Wipe) }},
+	{name: "wipe", weight: 1, needsHealth: true, topples: true, strike: func(s scene) error { return s.each((*servers.Process).Wipe) }},
 	{name: "partition", weight: 2, strike: func(s scene) error { return s.cut(bothWays(s.victims, s.rest)) }},
 	{name: "mute", weight: 1, strike: func(s scene) error { return s.cut(oneWay(s.victims, s.rest)) }},
 	{name: "deafen", weight: 1, strike: func(s scene) error { return s.cut(oneWay(s.rest, s.victims)) }},
@@ -52,11 +56,11 @@ var faults = []fault{
 		}
 		return nil
 	}},
-	{name: "kill-nameservers", weight: 1, strike: func(s scene) error {
+	{name: "kill-nameservers", weight: 1, strike: func(s scene) (err error) {
 		for _, p := range s.NameServers {
-			p.Kill()
+			err = errors.Join(err, s.harm(p, kill))
 		}
-		return nil
+		return err
 	}},
 	{name: "drop-answers", weight: 1, strike: func(s scene) error {
 		s.answers.DropOneIn(10) // Were all dropped, no client would get past its first heartbeat.
@@ -72,15 +76,22 @@ var faults = []fault{
 
 func (s scene) each(harm func(*servers.Process) error) (err error) {
 	for _, victim := range s.victims {
-		err = errors.Join(err, harm(s.Replicas[victim]))
+		err = errors.Join(err, s.harm(s.Replicas[victim], harm))
 	}
 	return err
 }
 
-func (s scene) kill() error {
-	for _, victim := range s.victims {
-		s.Replicas[victim].Kill()
+func (s scene) harm(p *servers.Process, harm func(*servers.Process) error) error {
+	if slices.Contains(s.spared, p) {
+		return p.Pause()
 	}
+	return harm(p)
+}
+
+func (s scene) kill() error { return s.each(kill) }
+
+func kill(p *servers.Process) error {
+	p.Kill()
 	return nil
 }
 
@@ -119,6 +130,15 @@ type blow struct {
 	hold     time.Duration
 	keepHeld bool          // Traffic that was cut off arrives late, not never.
 	calm     time.Duration // After sends have resumed.
+}
+
+// offTheLeader returns the blow turned on followers, or a plain kill in place of one that would still unseat the leader.
+func (b blow) offTheLeader() blow {
+	if b.leader || b.topples {
+		b.fault = plainKill
+	}
+	b.ranks = append(slices.DeleteFunc(slices.Clone(b.ranks), func(rank int) bool { return rank == 0 }), 0)
+	return b
 }
 
 // A dealer derives the blows from a seed alone. It deals from a shuffled deck, so that every kind has its share.

@@ -1,5 +1,6 @@
 // Chaos runs a broker group as real processes on loopback, under load and seeded faults, and then
-// checks all that its clients saw against PerigeeMQ's promises. Its transfers mode kills the clients too.
+// checks all that its clients saw against PerigeeMQ's promises. Its transfers mode kills the clients too,
+// and its soak mode runs for long, with retention, and watches the servers for leaks.
 package main
 
 import (
@@ -10,6 +11,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 
@@ -36,11 +38,12 @@ type options struct {
 	transfers                        int
 	only, settings                   []string
 	resumeWithin, failOverWithin     time.Duration
+	duration                         time.Duration // Of a soak.
 }
 
 const maxRate = 100_000
 
-// flags returns those of both modes, and the mode's own.
+// flags returns those of all modes, and the mode's own.
 func (o *options) flags(own ...cli.Flag) []cli.Flag {
 	return append([]cli.Flag{
 		&cli.StringFlag{Name: "bin", Value: "bin", Destination: &o.bin, Usage: "`FOLDER` with the nameserver and broker programs"},
@@ -51,10 +54,13 @@ func (o *options) flags(own ...cli.Flag) []cli.Flag {
 	}, own...)
 }
 
-// finish reads and checks what both modes have.
+// finish reads and checks what all modes have.
 func (o *options) finish(c *cli.Context) error {
 	o.only, o.settings = c.StringSlice("only"), c.StringSlice("set")
+	early := c.Lineage()[1].LocalFlagNames()
 	switch {
+	case len(early) > 0:
+		return fmt.Errorf("--%s stands before %s; put the flags after it", early[0], c.Command.Name)
 	case c.Args().Present():
 		return fmt.Errorf("unexpected argument %q; --help lists the flags", c.Args().First())
 	case o.replicas != 3 && o.replicas != 5:
@@ -72,14 +78,15 @@ func newApp(stdout io.Writer) *cli.App {
 	return &cli.App{
 		Name:            "chaos",
 		Usage:           "check a broker group's promises under faults",
-		UsageText:       "chaos [transfers] [--flag value ...]",
+		UsageText:       "chaos [transfers | soak] [--flag value ...]",
 		Description:     "It starts servers of its own on loopback, and touches no others. The faults are " + faultNames(faults) + ".",
 		Writer:          stdout,
 		HideHelpCommand: true,
 		ExitErrHandler:  func(*cli.Context, error) {},
 		OnUsageError:    plainError,
 		Commands: []*cli.Command{
-			transfersCommand(stdout), workerCommand(producerRole, bank.Worker.Produce), workerCommand(processorRole, bank.Worker.Process),
+			transfersCommand(stdout), soakCommand(stdout),
+			workerCommand(producerRole, bank.Worker.Produce), workerCommand(processorRole, bank.Worker.Process),
 		},
 		Flags: o.flags(
 			&cli.IntFlag{Name: "faults", Value: 200, Destination: &o.faults, Usage: "least number of faults"},
@@ -116,13 +123,32 @@ func transfersCommand(stdout io.Writer) *cli.Command {
 			if err := o.finish(c); err != nil {
 				return err
 			}
-			if early := c.Lineage()[1].LocalFlagNames(); len(early) > 0 {
-				return fmt.Errorf("--%s stands before transfers; put the flags after it", early[0])
-			}
 			if o.transfers < 1 {
 				return fmt.Errorf("--transfers is %d; use 1 or more", o.transfers)
 			}
 			return chaos(c.Context, o, stdout, transferFaults, &transferRun{options: o, out: stdout})
+		},
+	}
+}
+
+func soakCommand(stdout io.Writer) *cli.Command {
+	o := options{rate: soakRate, resumeWithin: 2 * patience, failOverWithin: 2 * patience} // So only not resuming at all fails.
+	return &cli.Command{
+		Name:            "soak",
+		Usage:           "send every kind of message through faults and retention, and watch the servers for leaks",
+		Description:     "It needs Linux. The faults are " + faultNames(faults) + ".",
+		HideHelpCommand: true,
+		OnUsageError:    plainError,
+		Flags:           o.flags(&cli.DurationFlag{Name: "duration", Value: 30 * time.Minute, Destination: &o.duration, Usage: "how long the faults go on"}),
+		Action: func(c *cli.Context) error {
+			if err := o.finish(c); err != nil {
+				return err
+			}
+			if o.duration < shortestSoak || o.duration > longestSoak {
+				return fmt.Errorf("--duration is %v; use %v to %v", o.duration, shortestSoak, longestSoak)
+			}
+			o.settings = slices.Concat(soakSettings, o.settings)
+			return chaos(c.Context, o, stdout, faults, &soakRun{run: run{options: o, out: stdout}})
 		},
 	}
 }

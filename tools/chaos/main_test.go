@@ -70,6 +70,7 @@ func TestBadFlagsAreNamed(t *testing.T) {
 		`no fault "flood"`:     {"--only", "kill,flood"},
 		`argument "now"`:       {"now"},
 		"--transfers is 0":     {"transfers", "--transfers", "0"},
+		"--duration is 1s":     {"soak", "--duration", "1s"},
 		`no fault "wipe"`:      {"transfers", "--only", "wipe"},
 		"--seed stands before": {"--seed", "1", "transfers"},
 		"run `make build`, ":   {"--bin", t.TempDir()},

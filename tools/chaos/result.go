@@ -17,7 +17,7 @@ type result struct {
 	checked                                 bool // The rest is set.
 	accepted, deadLetters, commits, lookUps int
 	dropped                                 int64
-	violations                              []history.Violation
+	violations                              history.Violations
 }
 
 // judge prints the result, and returns an error if a promise was broken.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/perigeemq/perigeemq/tools/chaos/internal/load"
@@ -18,12 +19,25 @@ type run struct {
 	out     io.Writer
 	load    *load.Load
 	answers network.Dropper
+	spared  []*servers.Process // No fault ends them.
 	result  result
 }
 
 func (r *run) execute(ctx context.Context, dir string, blows *dealer) error {
+	return r.underLoad(ctx, dir, func(ctx context.Context) error {
+		for len(r.result.resumes) < r.faults || r.load.History.Accepted() < r.messages {
+			if err := r.deal(ctx, blows.next()); err != nil {
+				return err
+			}
+		}
+		return r.conclude(ctx)
+	})
+}
+
+// underLoad runs work while the servers and the load run.
+func (r *run) underLoad(ctx context.Context, dir string, work func(context.Context) error) error {
 	return r.host(ctx, r.options, dir, func(ctx context.Context, abort func(error)) (err error) {
-		config := load.Config{NameServers: r.cluster.NameServerAddresses(), Dial: r.answers.Dial, Rate: r.rate, Failed: abort}
+		config := load.Config{NameServers: r.cluster.NameServerAddresses(), Dial: r.answers.Dial, Rate: r.rate, Soak: r.duration, Failed: abort}
 		for _, replica := range r.cluster.Replicas {
 			config.Replicas = append(config.Replicas, replica.Address)
 		}
@@ -31,13 +45,7 @@ func (r *run) execute(ctx context.Context, dir string, blows *dealer) error {
 			return err
 		}
 		defer r.load.Close()
-
-		for len(r.result.resumes) < r.faults || r.load.History.Accepted() < r.messages {
-			if err := r.deal(ctx, blows.next()); err != nil {
-				return err
-			}
-		}
-		return r.conclude(ctx)
+		return work(ctx)
 	})
 }
 
@@ -59,10 +67,10 @@ func (r *run) deal(ctx context.Context, b blow) error {
 	defer fmt.Fprintln(r.out)
 
 	struck := time.Now()
-	if err := b.strike(scene{r.cluster, &r.answers, nodes[:b.victims], nodes[b.victims:]}); err != nil {
+	if err := b.strike(scene{r.cluster, &r.answers, nodes[:b.victims], nodes[b.victims:], r.spared}); err != nil {
 		return err
 	}
-	if b.name == killLeader {
+	if b.name == killLeader && !slices.Contains(r.spared, r.cluster.Replicas[leader]) {
 		if err := r.timeSend(ctx, struck, "failed over", &r.result.failovers); err != nil {
 			return err
 		}
@@ -101,7 +109,7 @@ func (r *run) conclude(ctx context.Context) (err error) {
 		return err
 	}
 	// The check goes ahead even if work is stuck, since it tells which.
-	stuck := await(ctx, "the work to end", func(ctx context.Context) error { return r.load.Idle(ctx, servers.BrokerName) })
+	stuck := await(ctx, "the work to end", func(ctx context.Context) error { return r.load.Idle(ctx) })
 	ctx, cancel := context.WithTimeout(ctx, patience*time.Duration(r.replicas))
 	defer cancel()
 	if r.result.deadLetters, err = r.load.StopReading(ctx); err != nil {

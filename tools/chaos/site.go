@@ -36,7 +36,7 @@ func (s *site) host(ctx context.Context, o options, dir string, work func(ctx co
 		}
 	}()
 	s.cluster, err = servers.Start(servers.Config{
-		Bin: o.bin, Dir: dir, Replicas: o.replicas, BrokerSettings: slices.Concat(brokerSettings, o.settings), Crashed: abort,
+		Bin: o.bin, Dir: dir, Replicas: o.replicas, BrokerSettings: slices.Concat(brokerSettings, o.settings), Profiles: o.duration > 0, Crashed: abort,
 	})
 	if err != nil {
 		return err
@@ -61,13 +61,7 @@ func (s *site) readEachReplica(ctx context.Context, read func(ctx context.Contex
 	ctx, cancel := context.WithTimeout(ctx, patience*time.Duration(len(s.cluster.Replicas)))
 	defer cancel()
 	for _, replica := range s.cluster.Replicas {
-		if _, err := s.awaitLeader(ctx, true); err != nil {
-			return err
-		}
-		if err := await(ctx, replica.Name+" to lead", func(ctx context.Context) error {
-			_, err := s.admin.MoveLeader(ctx, servers.BrokerName, replica.Name)
-			return err
-		}); err != nil {
+		if err := s.makeLeader(ctx, replica); err != nil {
 			return err
 		}
 		if err := read(ctx, "the last reader of "+replica.Name); err != nil {
@@ -75,6 +69,17 @@ func (s *site) readEachReplica(ctx context.Context, read func(ctx context.Contex
 		}
 	}
 	return nil
+}
+
+// makeLeader hands the leadership to a replica, once all have caught up.
+func (s *site) makeLeader(ctx context.Context, replica *servers.Process) error {
+	if _, err := s.awaitLeader(ctx, true); err != nil {
+		return err
+	}
+	return await(ctx, replica.Name+" to lead", func(ctx context.Context) error {
+		_, err := s.admin.MoveLeader(ctx, servers.BrokerName, replica.Name)
+		return err
+	})
 }
 
 // awaitLeader returns the leader's node, if asked only once every replica has caught up with it.

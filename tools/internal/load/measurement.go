@@ -81,7 +81,7 @@ func (r *Measurement) watch() error {
 		}
 		for i, u := range current {
 			r.costs[i].CPU = u.CPU - first[i].CPU
-			r.costs[i].rssAnon = max(r.costs[i].rssAnon, u.rssAnon)
+			r.costs[i].RssAnon = max(r.costs[i].RssAnon, u.RssAnon)
 		}
 	}
 	return nil

@@ -15,7 +15,7 @@ const clockTick = 10 * time.Millisecond
 type Usage struct {
 	name    string
 	CPU     time.Duration
-	rssAnon int64 // Bytes. Mapped files are left out: they are the page cache, which the kernel takes back.
+	RssAnon int64 // Bytes. Mapped files are left out: they are the page cache, which the kernel takes back.
 }
 
 func readUsage(pid int) (Usage, error) {
@@ -50,10 +50,10 @@ func parseUsage(stat, status string) (Usage, error) {
 		u.CPU += time.Duration(ticks) * clockTick
 	}
 	_, rest, _ := strings.Cut(status, "\nRssAnon:")
-	if _, err := fmt.Sscan(rest, &u.rssAnon); err != nil {
+	if _, err := fmt.Sscan(rest, &u.RssAnon); err != nil {
 		return Usage{}, fmt.Errorf("it reports no memory, so it has ended: %w", err)
 	}
-	u.rssAnon <<= 10
+	u.RssAnon <<= 10
 	return u, nil
 }
 

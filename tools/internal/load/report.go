@@ -51,7 +51,7 @@ func (r *Measurement) Report() Report {
 		result.Failures = append(result.Failures, total.failures[cause])
 	}
 	for i, u := range r.costs {
-		c := Cost{PID: r.pids[i], Name: u.name, Cores: u.CPU.Seconds() / seconds, RssAnon: float64(u.rssAnon) / (1 << 20)}
+		c := Cost{PID: r.pids[i], Name: u.name, Cores: u.CPU.Seconds() / seconds, RssAnon: float64(u.RssAnon) / (1 << 20)}
 		if total.messages > 0 {
 			c.CPUPerMessage = float64(u.CPU.Microseconds()) / float64(total.messages)
 		}

@@ -2,6 +2,7 @@ package history
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 )
 
@@ -11,13 +12,15 @@ type Promise string
 // The promises.
 const (
 	NothingLost     Promise = "nothing acknowledged is lost"
-	NothingInvented Promise = "nothing unsent, refused or rolled back appears"
+	NothingInvented Promise = "nothing unsent, refused, rolled back or recalled appears"
 	StoredOnce      Promise = "a message is stored once"
 	OneOrder        Promise = "an offset holds one message, for every reader and receipt"
 	NoGaps          Promise = "a reader gets each offset in turn"
 	KeyOrder        Promise = "a key's messages are stored and handled in send order"
 	NeverEarly      Promise = "no timer fires early"
 	AllHandled      Promise = "every message is handled or dead-lettered"
+	Filtered        Promise = "a group gets only what its filter passes"
+	SameKept        Promise = "replicas keep the same messages"
 	CommitsKept     Promise = "offset commits are linearizable"
 )
 
@@ -48,6 +51,7 @@ type checker struct {
 	sends      []send
 	occupants  map[Place]ID
 	places     []Place // By ID; zero for a message of which there is no trace.
+	read       []bool  // By ID: some reader got it.
 	violations Violations
 }
 
@@ -55,7 +59,7 @@ type checker struct {
 func (h *History) Check() []Violation {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	c := checker{sends: h.sends, occupants: map[Place]ID{}, places: make([]Place, len(h.sends))}
+	c := checker{sends: h.sends, occupants: map[Place]ID{}, places: make([]Place, len(h.sends)), read: make([]bool, len(h.sends))}
 	for id, s := range h.sends {
 		if s.receipt != (Place{}) {
 			c.locate("a receipt", ID(id), s.receipt)
@@ -64,12 +68,14 @@ func (h *History) Check() []Violation {
 	for _, view := range h.views {
 		c.checkView(view)
 	}
-	for _, view := range h.views {
-		if view.Complete {
-			c.checkCompleteness(view)
+	complete := slices.DeleteFunc(slices.Clone(h.views), func(v View) bool { return !v.Complete })
+	for _, view := range complete {
+		c.checkCompleteness(view)
+		if first := complete[0]; !maps.Equal(view.Starts, first.Starts) {
+			c.report(SameKept, "%s began at %v, and %s at %v", view.Reader, view.Starts, first.Reader, first.Starts)
 		}
 	}
-	if !slices.ContainsFunc(h.views, func(v View) bool { return v.Complete }) {
+	if len(complete) == 0 {
 		c.report(NothingLost, "no reader came to the end")
 	}
 	for group, ids := range h.finished {
@@ -111,8 +117,9 @@ func (c *checker) locate(witness string, id ID, place Place) {
 
 func (c *checker) checkView(view View) {
 	next, latest := map[Place]int64{}, map[string]Sighting{}
+	maps.Copy(next, view.Starts)
 	for _, seen := range view.Sightings {
-		queue := Place{Topic: seen.Place.Topic, Queue: seen.Place.Queue}
+		queue := seen.Place.queue()
 		if seen.Place.Offset != next[queue] {
 			c.report(NoGaps, "%s got %v in place of offset %d", view.Reader, seen.Place, next[queue])
 		}
@@ -122,6 +129,7 @@ func (c *checker) checkView(view View) {
 			continue
 		}
 		c.locate(view.Reader, seen.ID, seen.Place)
+		c.read[seen.ID] = true
 
 		m := c.sends[seen.ID]
 		if early := m.Due.UnixMilli() - seen.StoredAt; !m.Due.IsZero() && early > 0 {
@@ -137,6 +145,7 @@ func (c *checker) checkView(view View) {
 	}
 }
 
+// checkCompleteness excuses a message that lay before the view's start only if a reader had got it while it was there.
 func (c *checker) checkCompleteness(view View) {
 	seen := make([]bool, len(c.sends))
 	for _, sighting := range view.Sightings {
@@ -145,7 +154,8 @@ func (c *checker) checkCompleteness(view View) {
 		}
 	}
 	for id := range ID(len(c.sends)) {
-		if c.stored(id) && !seen[id] {
+		trimmed := c.read[id] && c.places[id].Offset < view.Starts[c.places[id].queue()]
+		if c.stored(id) && !seen[id] && !trimmed {
 			c.report(NothingLost, "%s did not get message %d of topic %s", view.Reader, id, c.sends[id].Topic)
 		}
 	}
@@ -162,6 +172,9 @@ func (c *checker) checkGroup(group Group, finished []ID) {
 		if !c.stored(id) {
 			c.report(NothingLost, "group %s was given message %d, which is in no queue", group.Name, id)
 		}
+		if !group.wants(id) {
+			c.report(Filtered, "group %s was given message %d", group.Name, id)
+		}
 		if key := c.sends[id].Key; group.Ordered && key != "" && !done[id] {
 			if latest[key] > id {
 				c.report(KeyOrder, "group %s handled message %d after message %d", group.Name, id, latest[key])
@@ -171,7 +184,7 @@ func (c *checker) checkGroup(group Group, finished []ID) {
 		done[id] = true
 	}
 	for id := range ID(len(c.sends)) {
-		if c.sends[id].Topic == group.Topic && c.stored(id) && !done[id] {
+		if c.sends[id].Topic == group.Topic && group.wants(id) && c.stored(id) && !done[id] {
 			c.report(AllHandled, "group %s passed over message %d in %v", group.Name, id, c.places[id])
 		}
 	}

@@ -58,6 +58,21 @@ func TestSoundHistoryPasses(t *testing.T) {
 	}
 }
 
+// trim takes the first orders from the complete view.
+func trim(h *History, count int64) {
+	view := &h.views[1]
+	view.Sightings, view.Starts = view.Sightings[count:], map[Place]int64{order(0): count}
+}
+
+func TestWhatWasReadMayBeTrimmedAndWhatIsFilteredOutPassedOver(t *testing.T) {
+	h := sound()
+	trim(h, 2)
+	h.Finish(Group{Name: "even", Topic: "orders", OneIn: 2}, first, unanswered)
+	if violations := h.Check(); len(violations) > 0 {
+		t.Errorf("Check() = %v", violations)
+	}
+}
+
 func TestEachBrokenPromiseIsFound(t *testing.T) {
 	const live, final = 0, 1
 	appears := func(id ID, place Place) func(*History) {
@@ -105,6 +120,15 @@ func TestEachBrokenPromiseIsFound(t *testing.T) {
 		"an ordered group jumps ahead": {func(h *History) { h.finished[ledger] = []ID{second, first, second, unanswered} }, KeyOrder},
 		"a group skips a message":      {func(h *History) { h.finished[ledger] = []ID{first, second} }, AllHandled},
 		"a group does nothing":         {func(h *History) { h.Finish(Group{Name: "idle", Topic: "jobs"}) }, AllHandled},
+
+		"a filter lets another through": {func(h *History) { h.Finish(Group{Topic: "orders", OneIn: 2}, first, second, unanswered) }, Filtered},
+		"a filter drops its own":        {func(h *History) { h.Finish(Group{Topic: "orders", OneIn: 2}, first) }, AllHandled},
+
+		"a message is trimmed that nobody read": {func(h *History) { trim(h, 2); h.views[live].Sightings = h.views[live].Sightings[:1] }, NothingLost},
+		"a message after the trim is gone":      {func(h *History) { trim(h, 2); missing(unanswered)(h) }, NothingLost},
+		"a trimmed message is stored again":     {func(h *History) { trim(h, 2); appears(first, order(3))(h) }, StoredOnce},
+		"a queue begins after its start":        {func(h *History) { trim(h, 1); missing(second)(h) }, NoGaps},
+		"one replica has trimmed more":          {func(h *History) { h.AddView(h.views[final]); trim(h, 1) }, SameKept},
 
 		"a commit is forgotten":         {lookUp(NoOffset), CommitsKept},
 		"an old offset comes back":      {lookUp(8), CommitsKept},

@@ -22,6 +22,8 @@ type Place struct {
 
 func (p Place) String() string { return fmt.Sprintf("%s/%d at %d", p.Topic, p.Queue, p.Offset) }
 
+func (p Place) queue() Place { return Place{Topic: p.Topic, Queue: p.Queue} }
+
 // An Outcome is what a sender knows of its message.
 type Outcome uint8
 
@@ -29,7 +31,7 @@ type Outcome uint8
 const (
 	Unknown  Outcome = iota // It may be stored, once.
 	Accepted                // Acknowledged, and committed if it is a transaction's.
-	Refused                 // Failed for certain, or rolled back.
+	Refused                 // Failed for certain, rolled back or recalled.
 )
 
 // A Message is what the checks need to know of a send.
@@ -52,11 +54,13 @@ type Sighting struct {
 	StoredAt int64 // In Unix ms.
 }
 
-// A View is all that one reader got, in that order. It began at the start of each queue.
+// A View is all that one reader got, in that order.
 type View struct {
 	Reader    string
 	Sightings []Sighting
 	Complete  bool // It read every topic to its end, after the last message was stored.
+	// Starts has the first offset that retention had left in each queue, by its [Place] at 0. A missing one is 0.
+	Starts map[Place]int64
 }
 
 // A Group is a consumer group of one topic.
@@ -64,7 +68,10 @@ type Group struct {
 	Name    string
 	Topic   string
 	Ordered bool
+	OneIn   ID // Its filter passes the multiples of this. Zero passes all.
 }
+
+func (g Group) wants(id ID) bool { return g.OneIn == 0 || id%g.OneIn == 0 }
 
 // A History is safe for concurrent use. The zero value is empty.
 type History struct {
@@ -84,10 +91,13 @@ func (h *History) Begin(m Message) ID {
 	return ID(len(h.sends) - 1)
 }
 
-// End records a message's outcome, with the place on its receipt if that has one.
+// End records a message's outcome, with the place on its receipt if that has one. A recall may change it later.
 func (h *History) End(id ID, outcome Outcome, receipt Place) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	if h.sends[id].outcome == Accepted {
+		h.accepted--
+	}
 	h.sends[id].outcome, h.sends[id].receipt = outcome, receipt
 	if outcome == Accepted {
 		h.accepted++

@@ -15,9 +15,7 @@ const (
 	clerksTopic = "bookmarks"
 	clerksGroup = "clerks"
 
-	clerkInterval = 100 * time.Millisecond
-	clerkTimeout  = time.Second
-	offsetStock   = 500
+	clerkTimeout = time.Second
 )
 
 // clerk commits and looks up the offset that all clerks share. It stays with one replica, whether that
@@ -28,10 +26,10 @@ func (l *Load) clerk(address string) {
 		unused []client.Receipt // Their offsets are valid, and no other clerk has them.
 		turn   int
 	)
-	l.every(clerkInterval, func() {
+	l.writers.every(l.pace.clerks, func() {
 		var err error
 		if len(unused) == 0 {
-			filler := slices.Repeat([]client.Message{{Topic: clerksTopic, Body: []byte{0}}}, offsetStock)
+			filler := slices.Repeat([]client.Message{{Topic: clerksTopic, Body: []byte{0}}}, l.pace.offsetStock)
 			if unused, err = l.observer.SendBatch(l.writers.ctx, filler); err != nil {
 				l.fail("a clerk's batch", err)
 				unused = nil

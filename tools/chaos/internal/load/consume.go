@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/perigeemq/perigeemq/client"
 	"github.com/perigeemq/perigeemq/tools/chaos/internal/history"
+	"github.com/perigeemq/perigeemq/tools/chaos/internal/servers"
 )
 
 var errHandler = errors.New("the handler fails on purpose")
@@ -27,6 +29,8 @@ func (l *Load) consume(c *client.Client, group history.Group) {
 			return errHandler
 		}
 		l.History.Finish(group, id)
+		l.Tally.addIf(d.Attempt > 1, retried)
+		l.Tally.addIf(slices.Contains(d.Keys, oneWayKey), oneWay)
 		return nil
 	}))
 }
@@ -39,13 +43,23 @@ func (l *Load) follow(c *client.Client, reader, topic string) {
 
 // ReadAll records every message that the leader has, under the reader's name. It is for an idle cluster.
 func (l *Load) ReadAll(ctx context.Context, reader string) error {
-	view := history.View{Reader: reader, Complete: true, Sightings: make([]history.Sighting, 0, l.History.Accepted())}
-	for _, topic := range topics {
+	view := history.View{Reader: reader, Complete: true, Starts: map[history.Place]int64{}}
+	for _, topic := range l.topics {
+		if l.config.Soak > 0 { // Otherwise nothing may be gone.
+			queues, err := l.observer.Admin().Queues(ctx, topic)
+			if err != nil {
+				return err
+			}
+			for _, q := range queues {
+				view.Starts[history.Place{Topic: topic, Queue: q.Queue.ID}] = q.First
+			}
+		}
 		if err := read(ctx, l.observer, client.Range{Topic: topic}, &view); err != nil {
 			return err
 		}
 	}
 	l.History.AddView(view)
+	l.Tally.set(kept, len(view.Sightings))
 	return nil
 }
 
@@ -73,8 +87,8 @@ func (l *Load) StopSending(ctx context.Context) error {
 }
 
 // Idle is [Idle] for the load's groups.
-func (l *Load) Idle(ctx context.Context, broker string) error {
-	return Idle(ctx, l.observer.Admin(), broker, ledger.Name, workers.Name)
+func (l *Load) Idle(ctx context.Context) error {
+	return Idle(ctx, l.observer.Admin(), servers.BrokerName, l.groups...)
 }
 
 // Idle returns nil if no timer, transaction, retry or delivery to the groups is outstanding, and otherwise says which is.
@@ -120,12 +134,20 @@ func progress(ctx context.Context, admin *client.Admin, groups []string) (sum in
 // StopReading ends the readers and the groups, and records and counts the dead letters.
 func (l *Load) StopReading(ctx context.Context) (deadLetters int, _ error) {
 	l.readers.stop()
+	_, err := l.recordDeadLetters(ctx)
+	return len(l.dead), err
+}
+
+// recordDeadLetters returns when the newest was stored.
+func (l *Load) recordDeadLetters(ctx context.Context) (newest time.Time, _ error) {
 	for d, err := range l.observer.Admin().DeadLetters(ctx, client.DeadLetterFilter{Group: workers.Name}) {
 		if err != nil {
-			return deadLetters, err
+			return newest, err
 		}
-		l.History.Finish(workers, idOf(d.Body))
-		deadLetters++
+		id := idOf(d.Body)
+		l.History.Finish(workers, id)
+		l.dead[id], newest = true, d.StoredAt
 	}
-	return deadLetters, nil
+	l.Tally.set(deadLettered, len(l.dead))
+	return newest, nil
 }

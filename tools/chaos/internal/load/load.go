@@ -24,7 +24,6 @@ const (
 )
 
 var (
-	topics  = []string{ordersTopic, jobsTopic}
 	ledger  = history.Group{Name: "ledger", Topic: ordersTopic, Ordered: true}
 	workers = history.Group{Name: "workers", Topic: jobsTopic}
 )
@@ -37,6 +36,8 @@ type Config struct {
 	Dial func(ctx context.Context, address string) (net.Conn, error)
 	// Rate is in keyed messages a second. Jobs add about a tenth.
 	Rate int
+	// Soak, unless it is zero, is the length of a soak. That adds every other kind of message, visitors, and what lets retention run.
+	Soak time.Duration
 	// Failed hears of errors that a client at its defaults should never meet.
 	Failed func(error)
 }
@@ -44,20 +45,37 @@ type Config struct {
 // A Load is producers, readers, two consumer groups, and clerks that commit and look up an offset.
 type Load struct {
 	History history.History
+	Tally   Tally
 
 	config    Config
 	began     time.Time
+	topics    []string
+	groups    []string
+	pace      pace
 	clients   []*client.Client
-	observer  *client.Client // Its connections are left alone.
-	decisions sync.Map       // The transactions' database: from a history.ID to whether it committed.
+	observer  *client.Client      // Its connections are left alone.
+	decisions sync.Map            // The transactions' database: from a history.ID to whether it committed.
+	dead      map[history.ID]bool // The dead letters met so far.
 
 	writers, readers crew
 }
+
+// A pace says how finely the load is spread. The servers' work goes by rounds more than by messages.
+type pace struct {
+	orders, clerks time.Duration
+	offsetStock    int // A clerk's. Retention waits for the oldest.
+}
+
+var (
+	brisk = pace{orders: 10 * time.Millisecond, clerks: 100 * time.Millisecond, offsetStock: 500}
+	easy  = pace{orders: 100 * time.Millisecond, clerks: 300 * time.Millisecond, offsetStock: 5}
+)
 
 // A crew is goroutines that stop together.
 type crew struct {
 	ctx    context.Context
 	cancel context.CancelFunc
+	turn   sync.RWMutex // Read-locked for each step of [crew.every].
 	sync.WaitGroup
 }
 
@@ -66,9 +84,25 @@ func (c *crew) stop() {
 	c.Wait()
 }
 
+// every calls step at intervals until the crew stops.
+func (c *crew) every(interval time.Duration, step func()) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for c.ctx.Err() == nil {
+		c.turn.RLock()
+		step()
+		c.turn.RUnlock()
+		<-ticker.C
+	}
+}
+
 // Start creates the topics through observer, and begins the load. Ending ctx abandons it.
 func Start(ctx context.Context, observer *client.Client, config Config) (*Load, error) {
-	l := &Load{config: config, began: time.Now(), observer: observer}
+	l := &Load{config: config, began: time.Now(), observer: observer, pace: brisk, dead: map[history.ID]bool{}}
+	l.topics, l.groups = []string{ordersTopic, jobsTopic}, []string{ledger.Name, workers.Name}
+	if config.Soak > 0 {
+		l.pace, l.topics, l.groups = easy, append(l.topics, stepsTopic), append(l.groups, byTag.Name, bySQL.Name, steppers.Name)
+	}
 	l.writers.ctx, l.writers.cancel = context.WithCancel(ctx)
 	l.readers.ctx, l.readers.cancel = context.WithCancel(ctx)
 	if err := l.start(ctx); err != nil {
@@ -80,7 +114,9 @@ func Start(ctx context.Context, observer *client.Client, config Config) (*Load, 
 
 func (l *Load) start(ctx context.Context) error {
 	admin := l.observer.Admin()
-	for _, topic := range []client.Topic{{Name: ordersTopic, Queues: 4}, {Name: jobsTopic, Queues: 4}, {Name: clerksTopic, Queues: 1}} {
+	for _, topic := range []client.Topic{
+		{Name: ordersTopic, Queues: 4}, {Name: jobsTopic, Queues: 4, DedupWindow: dedupWindow}, {Name: stepsTopic, Queues: 2}, {Name: clerksTopic, Queues: 1},
+	} {
 		if err := admin.CreateTopic(ctx, topic); err != nil {
 			return err
 		}
@@ -89,7 +125,11 @@ func (l *Load) start(ctx context.Context) error {
 		return err
 	}
 	for i := range instances {
-		c, err := client.Dial(ctx, client.Config{NameServers: l.config.NameServers, Dial: l.dial, TxGroup: "checkout", TxCheck: l.checkBack})
+		config := client.Config{NameServers: l.config.NameServers, Dial: l.dial, TxGroup: "checkout", TxCheck: l.checkBack}
+		if l.config.Soak > 0 && i == 0 {
+			config.Compression, config.CompressAbove = client.CompressZstd, compressAbove
+		}
+		c, err := client.Dial(ctx, config)
 		if err != nil {
 			return err
 		}
@@ -99,12 +139,15 @@ func (l *Load) start(ctx context.Context) error {
 		l.writers.Go(func() { l.transact(ctx, c) })
 		l.readers.Go(func() { l.consume(c, ledger) })
 		l.readers.Go(func() { l.consume(c, workers) })
-		for _, topic := range topics {
+		for _, topic := range l.topics {
 			l.readers.Go(func() { l.follow(c, fmt.Sprint("live reader ", i), topic) })
 		}
 	}
 	for _, address := range l.config.Replicas {
 		l.writers.Go(func() { l.clerk(address) })
+	}
+	if l.config.Soak > 0 {
+		l.startSoak(ctx)
 	}
 	return nil
 }
@@ -116,6 +159,12 @@ func (l *Load) dial(ctx context.Context, address string) (net.Conn, error) {
 	return l.config.Dial(ctx, address)
 }
 
+// Hold keeps the writers from their next steps until release is called. Readers and groups go on.
+func (l *Load) Hold() (release func()) {
+	l.writers.turn.Lock()
+	return l.writers.turn.Unlock
+}
+
 // Close ends the load without waiting for its sends.
 func (l *Load) Close() {
 	l.writers.cancel()
@@ -125,16 +174,6 @@ func (l *Load) Close() {
 	}
 	l.writers.Wait()
 	l.readers.Wait()
-}
-
-// every calls step at intervals until the writers stop.
-func (l *Load) every(interval time.Duration, step func()) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for l.writers.ctx.Err() == nil {
-		step()
-		<-ticker.C
-	}
 }
 
 func (l *Load) fail(what string, err error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/perigeemq/perigeemq/client"
@@ -12,7 +13,6 @@ import (
 
 const (
 	keysPerProducer = 16
-	orderInterval   = 10 * time.Millisecond
 	longestTimer    = 3 * time.Second
 )
 
@@ -22,9 +22,9 @@ func (l *Load) sendOrders(c *client.Client, producer int) {
 		keys[i] = fmt.Sprintf("customer-%d-%d", producer, i)
 	}
 	sent := 0
-	l.every(orderInterval, func() {
+	l.writers.every(l.pace.orders, func() {
 		for due := int(time.Since(l.began).Seconds() * float64(l.config.Rate) / instances); sent < due; sent++ {
-			l.send(c, history.Message{Topic: ordersTopic, Key: keys[sent%len(keys)]})
+			l.send(c, keyed, history.Message{Topic: ordersTopic, Key: keys[sent%len(keys)]})
 		}
 	})
 }
@@ -36,21 +36,43 @@ func (l *Load) jobInterval() time.Duration {
 
 func (l *Load) sendJobs(c *client.Client) {
 	var delay time.Duration
-	l.every(l.jobInterval(), func() {
+	l.writers.every(l.jobInterval(), func() {
 		delay = (delay + 37*time.Millisecond) % longestTimer
-		l.send(c, history.Message{Topic: jobsTopic})
-		l.send(c, history.Message{Topic: jobsTopic, Due: time.Now().Add(delay)})
+		l.send(c, plain, history.Message{Topic: jobsTopic})
+		l.send(c, timers, history.Message{Topic: jobsTopic, Due: time.Now().Add(delay)})
 	})
 }
 
-func (l *Load) send(c *client.Client, m history.Message) {
+// begin records a message that is about to be sent, and builds it.
+func (l *Load) begin(m history.Message) (history.ID, client.Message) {
 	id := l.History.Begin(m)
+	return id, build(id, m)
+}
+
+// build gives a job the tag and the property by which groups filter.
+func build(id history.ID, m history.Message) client.Message {
 	message := client.Message{Topic: m.Topic, OrderKey: m.Key, DeliverAt: m.Due, Body: body(id)}
-	c.SendAsync(l.writers.ctx, message, func(receipt client.Receipt, err error) { l.record(id, receipt, err) })
+	if m.Topic == jobsTopic {
+		message.Tag = fmt.Sprint("rest", id%byTag.OneIn)
+		message.Properties = map[string]string{"rest": strconv.Itoa(int(id % bySQL.OneIn))}
+	}
+	return message
+}
+
+func (l *Load) send(c *client.Client, k kind, m history.Message) {
+	id, message := l.begin(m)
+	c.SendAsync(l.writers.ctx, message, func(receipt client.Receipt, err error) {
+		l.record(id, receipt, err)
+		l.Tally.addIf(err == nil, k)
+	})
 }
 
 func (l *Load) record(id history.ID, receipt client.Receipt, err error) {
 	l.fail("a send", err)
+	l.recordOutcome(id, receipt, err)
+}
+
+func (l *Load) recordOutcome(id history.ID, receipt client.Receipt, err error) {
 	switch {
 	case errors.Is(err, client.ErrOutcomeUnknown):
 	case err != nil:
@@ -64,8 +86,8 @@ func (l *Load) record(id history.ID, receipt client.Receipt, err error) {
 
 // Probe sends one more message, and returns when it is acknowledged.
 func (l *Load) Probe(ctx context.Context) error {
-	id := l.History.Begin(history.Message{Topic: jobsTopic})
-	receipt, err := l.clients[0].Send(ctx, client.Message{Topic: jobsTopic, Body: body(id)})
+	id, message := l.begin(history.Message{Topic: jobsTopic})
+	receipt, err := l.clients[0].Send(ctx, message)
 	l.record(id, receipt, err)
 	return err
 }
@@ -75,10 +97,11 @@ var errSilent = errors.New("the local step keeps its decision to itself")
 // transact commits two in three transactions, and leaves one in five to a check-back.
 func (l *Load) transact(ctx context.Context, c *client.Client) {
 	count := 0
-	l.every(l.jobInterval(), func() {
+	l.writers.every(l.jobInterval(), func() {
 		count++
-		id, ran := l.History.Begin(history.Message{Topic: jobsTopic}), false
-		_, err := c.SendTx(ctx, client.Message{Topic: jobsTopic, Body: body(id)}, func(context.Context, client.Tx) error {
+		id, message := l.begin(history.Message{Topic: jobsTopic})
+		ran := false
+		_, err := c.SendTx(ctx, message, func(context.Context, client.Tx) error {
 			ran = true
 			if verdict := l.decide(id, count%3 != 0); count%5 != 0 {
 				return verdict
@@ -90,20 +113,23 @@ func (l *Load) transact(ctx context.Context, c *client.Client) {
 		}
 		if l.decide(id, false) == nil {
 			l.History.End(id, history.Accepted, history.Place{})
+			l.Tally.add(committed)
 		} else {
 			l.History.End(id, history.Refused, history.Place{})
+			l.Tally.add(rolledBack)
 		}
 	})
 }
 
 // checkBack rolls back a transaction whose local step has not run, which then cannot commit.
 func (l *Load) checkBack(_ context.Context, tx client.Tx) error {
+	l.Tally.add(checkedBack)
 	return l.decide(idOf(tx.Message.Body), false)
 }
 
 // decide returns a transaction's verdict, which is commit only if that was the first decision.
 func (l *Load) decide(id history.ID, commit bool) error {
-	if committed, _ := l.decisions.LoadOrStore(id, commit); committed == true {
+	if first, _ := l.decisions.LoadOrStore(id, commit); first == true {
 		return nil
 	}
 	return client.ErrRollback

@@ -18,11 +18,11 @@ const stopTimeout = 45 * time.Second
 type Process struct {
 	Name    string
 	Address string // For clients.
+	Store   string // A broker's folder.
 
 	program string
 	args    []string
 	logFile string
-	store   string
 	crashed func(error)
 	life    *life // Nil while it is down.
 }
@@ -64,6 +64,9 @@ func (p *Process) Revive() error {
 	return nil
 }
 
+// PID is for a process that runs.
+func (p *Process) PID() int { return p.life.Pid }
+
 // Pause freezes the process, with its connections open.
 func (p *Process) Pause() error { return p.life.Signal(pauseSignal) }
 
@@ -93,5 +96,5 @@ func (p *Process) end(signal os.Signal) error {
 // Wipe kills a broker and deletes its store.
 func (p *Process) Wipe() error {
 	p.Kill()
-	return os.RemoveAll(p.store)
+	return os.RemoveAll(p.Store)
 }

@@ -26,6 +26,7 @@ type Config struct {
 	Dir            string // For stores and logs.
 	Replicas       int
 	BrokerSettings []string    // Each as key=value.
+	Profiles       bool        // Every server serves Go's profiles.
 	Crashed        func(error) // Hears of a process that ended unasked.
 }
 
@@ -71,8 +72,8 @@ func (c *Cluster) layOut(config Config) error {
 			return err
 		}
 		p := config.process("broker", replicaName(i), address)
-		p.store = filepath.Join(config.Dir, p.Name)
-		p.args = append(p.args, "--brokerName="+BrokerName, "--brokerIP1="+address.Addr().String(), "--storePathRootDir="+p.store,
+		p.Store = filepath.Join(config.Dir, p.Name)
+		p.args = append(p.args, "--brokerName="+BrokerName, "--brokerIP1="+address.Addr().String(), "--storePathRootDir="+p.Store,
 			"--namesrvAddr="+strings.Join(c.NameServerAddresses(), ";"), "--raftSelfId="+p.Name, "--raftPeers="+peers)
 		for _, setting := range config.BrokerSettings {
 			p.args = append(p.args, "--"+setting)
@@ -88,7 +89,10 @@ func (config Config) process(program, name string, address netip.AddrPort) *Proc
 	return &Process{
 		Name: name, Address: address.String(), crashed: config.Crashed,
 		program: filepath.Join(config.Bin, program), logFile: filepath.Join(config.Dir, name+".log"),
-		args: []string{"--bindAddress=" + address.Addr().String(), "--listenPort=" + strconv.Itoa(int(address.Port()))},
+		args: []string{
+			"--bindAddress=" + address.Addr().String(), "--listenPort=" + strconv.Itoa(int(address.Port())),
+			"--pprofEnable=" + strconv.FormatBool(config.Profiles),
+		},
 	}
 }
 
