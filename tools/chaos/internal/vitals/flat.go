@@ -15,14 +15,14 @@ const (
 )
 
 // margins say how far the last third may lie above the first: by a share of the first, and a fixed amount.
-// Memory's allow for buffers of 1 MiB, which stay after a burst.
+// Those of memory allow for the bounded buffers that stay after a burst or a follower's catching up.
 var margins = [Figures]struct {
 	name, unit         string
 	scale, share, plus float64
 }{
 	Private:     {"RssAnon", " MiB", mib, 0.25, 4 * mib},
-	Heap:        {"live heap", " MiB", mib, 0, 3 * mib},
-	Objects:     {"objects", "", 1, 0.1, 1000},
+	Heap:        {"live heap", " MiB", mib, 0, 4 * mib},
+	Objects:     {"objects", "", 1, 0.1, 1500},
 	Goroutines:  {"goroutines", "", 1, 0, 8},
 	Descriptors: {"descriptors", "", 1, 0, 6},
 	Tables:      {"checkpoint", " KiB", kib, 0.5, 32 * kib},

@@ -24,7 +24,7 @@ func simulate(seed uint64, f Figure, course func(reading int) float64) Trend {
 
 func TestASlowLeakIsNotFlat(t *testing.T) {
 	// No leak is as large as the swings, so none shows from one reading to the next.
-	perReading := Reading{Private: 900 * kib, Heap: 320 * kib, Objects: 220, Goroutines: 1, Descriptors: 0.7, Tables: 6 * kib, Store: 300 * kib}
+	perReading := Reading{Private: 900 * kib, Heap: 400 * kib, Objects: 260, Goroutines: 1, Descriptors: 0.7, Tables: 6 * kib, Store: 300 * kib}
 	for f := range Figures {
 		for seed := range uint64(100) {
 			if trend := simulate(seed, f, func(i int) float64 { return usual[f] + perReading[f]*float64(i) }); trend.Flat() {
