@@ -99,7 +99,7 @@ func checkSlots(f *file, heads []uint32) error {
 		return err
 	}
 	for slot, head := range heads {
-		if le.Uint32(slots[slot*slotSize:]) != head+1 {
+		if parseSlot(slots[slot*slotSize:]) != head {
 			return f.Damaged(usage.slotOffset(uint32(slot)))
 		}
 	}

@@ -50,7 +50,7 @@ func (x *Index) findIn(ctx context.Context, f *file, q Query, visit func(positio
 		if err := f.Read(b[:slotSize], usage.slotOffset(slot)); err != nil {
 			return false, err
 		}
-		if number = le.Uint32(b) - 1; number > usage.Count {
+		if number = parseSlot(b); number > usage.Count {
 			return false, f.Damaged(usage.slotOffset(slot))
 		}
 	}

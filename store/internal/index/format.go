@@ -11,11 +11,18 @@ import (
 // A file holds its entries, numbered from 1, and then its slots, in little-endian:
 //
 //	entry: position 8, topic 8, hash 4, store time in Unix seconds 4, previous entry in its slot 4, CRC-32C 4
-//	slot:  its newest entry plus one 4, so that a zero is damage and not an empty slot
+//	slot:  its newest entry plus one, times slotFactor 4
 const (
 	entrySize = 32
 	slotSize  = 4
 )
+
+// A slot has no room for a checksum. With these, a zero or a flipped bit reads as an entry far past the file's last,
+// and not as an empty slot or an older entry, which would hide keys.
+const slotFactor, slotInverse = 0x9E3779B1, 0x0E8B2F51 // Their product is 1 in 32 bits.
+
+func putSlot(b []byte, head uint32)    { le.PutUint32(b, (head+1)*slotFactor) }
+func parseSlot(b []byte) (head uint32) { return le.Uint32(b)*slotInverse - 1 }
 
 var le = binary.LittleEndian
 

@@ -125,7 +125,7 @@ func (x *Index) roll() error {
 		err := x.files.Write(func(data []byte) {
 			slots := data[x.linked.State.Usage.slotOffset(0):]
 			for slot, head := range x.heads {
-				le.PutUint32(slots[slot*slotSize:], head+1)
+				putSlot(slots[slot*slotSize:], head)
 			}
 		})
 		if err != nil {
