@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/perigeemq/perigeemq/store"
@@ -46,6 +47,11 @@ type piece struct {
 }
 
 func (p *piece) name() string { return fmt.Sprintf("%020d.log", p.Start.Position) }
+
+// impossible reports a piece that has no entry, or whose trim leaves none.
+func impossible(p piece) bool {
+	return p.Start.Position < 0 || p.End.Position <= p.Start.Position || p.End.Index <= max(p.Start.Index, p.Trim.Index)
+}
 
 // A period is consecutive pieces. Another begins where retention had removed entries before they were copied.
 // It can be restored once it has the trim that explains its start, since all that was alive was stated again before that.
@@ -102,7 +108,7 @@ func readManifest(dir string) (*manifest, error) {
 	if m.Format > manifestFormat {
 		return nil, fmt.Errorf("%s has format %d and this release reads format %d: use the release that wrote it", path, m.Format, manifestFormat)
 	}
-	if _, checksum, err := m.sealed(); err != nil || checksum != m.Checksum {
+	if _, checksum, err := m.sealed(); err != nil || checksum != m.Checksum || slices.ContainsFunc(m.Pieces, impossible) {
 		return nil, fmt.Errorf("%s: %w", path, errManifest)
 	}
 	return &m, nil

@@ -78,7 +78,7 @@ type restorer struct {
 func (r *restorer) choose() error {
 	periods := r.periods()
 	chosen := slices.IndexFunc(periods, func(e period) bool { return e.from() != 0 && e.from() <= r.until && r.until <= e.last().Until })
-	if last := len(periods) - 1; chosen < 0 && r.Complete && r.until > periods[last].last().Until {
+	if last := len(periods) - 1; chosen < 0 && last >= 0 && r.Complete && r.until > periods[last].last().Until {
 		chosen = last
 	}
 	if chosen < 0 {
@@ -193,7 +193,7 @@ func (r *restorer) add(file string, e store.Entry) error {
 		return errReached
 	}
 	// Left in, a change of members would give the store its old group back if its replica file were lost.
-	if _, is, _ := replica.MembersIn(e); is {
+	if _, is, err := replica.MembersIn(e); is && err == nil && len(e.Data) >= fact.EmptySize+fact.MinPadding {
 		e.Kind = 0
 		fact.SetTime(e.Data, r.audit.time)
 		fact.Pad(e.Data[fact.EmptySize:], fact.Loss{})
