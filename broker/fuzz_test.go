@@ -60,6 +60,9 @@ func FuzzRequests(f *testing.F) {
 		for range 300 {
 			requests := soundRequests(sample, handle)
 			request := requests[s.IntN(len(requests))]
+			if step, is := request.Body.(*remoting.Step); is {
+				r.prepare(step)
+			}
 			s.spoil(&request)
 			r.advance(time.Duration(s.IntN(3)) * time.Second)
 			fuzztest.Bounded(t, 64<<20, func() { r.offer(request) })
@@ -92,6 +95,18 @@ func (c *conn) recallHandle() string {
 	var h remoting.SendResultHeader
 	must(c.t, reply.DecodeHeader(&h))
 	return string(h.RecallHandle)
+}
+
+// prepare makes a step one that the broker would take now, unless earlier requests have spoilt its topic or its group.
+func (r *rig) prepare(step *remoting.Step) {
+	input, _ := r.trySend(order("input"))
+	if step.Failed != nil {
+		step.Failed.Position = input.position
+	}
+	_ = r.tell(remoting.CodeLock, remoting.LockRequest{Group: step.Group, ClientID: step.Member, Queues: []remoting.Queue{{Topic: orders}}})
+	at := remoting.OffsetHeader{Offset: remoting.NoOffset}
+	_ = r.try(remoting.CodeGetOffset, &remoting.GetOffsetHeader{Group: step.Group, Topic: orders, OnlyStored: true}, &at)
+	step.From, step.To, step.Generation = at.Offset, input.offset+1, at.Generation
 }
 
 // A typedRequest has a pointer for a body, unless that is bytes or nothing.
@@ -135,7 +150,6 @@ func soundRequests(s sample, handle string) []typedRequest {
 	topic, group := &remoting.TopicHeader{Topic: orders}, &remoting.GroupHeader{Group: billing, Topic: orders}
 	subscription := remoting.Subscription{Topic: orders, Expression: "a > 1", ExpressionType: "SQL92", Version: 1}
 	lock := &remoting.LockRequest{Group: billing, ClientID: member, Queues: []remoting.Queue{{Topic: orders}}, LeaseMillis: 1000}
-	back := &remoting.SendBackHeader{Group: billing, Position: position}
 	pull := pullOf(orders, 0, 0)
 	pull.Group, pull.Flags, pull.Expression = []byte(billing), remoting.PullSubscription, []byte("paid")
 	exponential := billingConfig()
@@ -145,11 +159,11 @@ func soundRequests(s sample, handle string) []typedRequest {
 		raw(m.with(record.PropertyDelayLevel, "1").request()), raw(m.to(remoting.RetryTopic(billing), 0).request()),
 		raw(m.half(checkout, "immune").with(record.PropertyCheckImmunity, "1").request()),
 		raw(batch(stream, m, payment("paid", "key"), m.after(time.Second))), raw(pair), raw(s.half.decision(remoting.OutcomeCommit)),
-		sent(remoting.CodeSendBatch, order(""), batch(stream, m, m).Body), sent(remoting.CodeReplyV2, m, []byte("reply")),
+		sent(remoting.CodeSendBatch, order(""), batch(stream, m, m).Body), sent(remoting.CodeReplyV2, m.with(record.PropertyReplyToClient, member), []byte("reply")),
 		{remoting.CodeStep, nil, &remoting.Step{
-			Group: billing, Member: member, Topic: orders, From: 2, To: 3, Outputs: []remoting.Output{{Topic: payments, Batch: slices.Clone(pair.Body)}},
+			Group: "steppers", Member: member, Topic: orders, Outputs: []remoting.Output{{Topic: payments, Batch: slices.Clone(pair.Body)}},
 		}},
-		{remoting.CodeStep, nil, &remoting.Step{Group: billing, Member: member, Topic: orders, QueueID: 1, From: remoting.NoOffset, To: 1, Failed: back}},
+		{remoting.CodeStep, nil, &remoting.Step{Group: "steppers", Member: member, Topic: orders, Failed: &remoting.SendBackHeader{}}},
 		{remoting.CodeEndTransactions, nil, &remoting.Decisions{
 			Group: checkout, Positions: []int64{s.half.position}, UniqueKeys: []string{s.half.id}, Outcomes: []remoting.Outcome{remoting.OutcomeRollback},
 		}},
@@ -159,7 +173,7 @@ func soundRequests(s sample, handle string) []typedRequest {
 		{remoting.CodeCommitOffset, &remoting.CommitOffsetHeader{Group: billing, Topic: orders, Offset: 2}, nil},
 		{remoting.CodeResetOffset, &remoting.ResetOffsetHeader{Group: billing, Topic: orders, Force: true}, nil},
 		{remoting.CodeResetOffset, &remoting.ResetOffsetHeader{Group: billing, Topic: orders, QueueID: remoting.Some[int32](0), Offset: remoting.Some[int64](1)}, nil},
-		{remoting.CodeSendBack, back, nil},
+		{remoting.CodeSendBack, &remoting.SendBackHeader{Group: billing, Position: position}, nil},
 		{remoting.CodeHeartbeat, nil, &remoting.Heartbeat{
 			ClientID: member, Producers: []remoting.ProducerData{{Group: checkout}},
 			Consumers: []remoting.ConsumerData{{Group: billing, MessageModel: "CLUSTERING", Subscriptions: []remoting.Subscription{subscription}}},

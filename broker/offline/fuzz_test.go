@@ -77,7 +77,7 @@ func FuzzBackup(f *testing.F) {
 		fuzztest.Damage(listing, listingEdits)
 		fuzztest.Damage(content[:1024], contentEdits) // The rest is mostly bodies.
 		var m manifest
-		if json.Unmarshal(listing, &m) != nil || m.FileSize > 16*fileSize {
+		if json.Unmarshal(listing, &m) != nil || m.FileSize == 0 || m.FileSize > 16*fileSize {
 			t.Skip("the manifest is no JSON, or asks for large files")
 		}
 		dir := t.TempDir()

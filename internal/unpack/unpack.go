@@ -18,10 +18,15 @@ const (
 var errCutShort = errors.New("a length in it points past its end")
 
 // Unmarshal decodes the value at the front of data, if [Measure] accepts it.
-func Unmarshal(data []byte, v any) error {
+func Unmarshal(data []byte, v any) (err error) {
 	if _, err := Measure(data); err != nil {
 		return err
 	}
+	defer func() {
+		if cause := recover(); cause != nil { // The library panics over a nil where it expects a time.
+			err = fmt.Errorf("it does not fit a %T: %v", v, cause)
+		}
+	}()
 	return msgpack.Unmarshal(data, v)
 }
 
