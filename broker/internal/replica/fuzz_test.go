@@ -33,8 +33,8 @@ func FuzzReplicaInput(f *testing.F) {
 
 		var m *Message
 		var err error
-		// A peer has proven the cluster secret, so one entry's length is believed.
-		fuzztest.Bounded(t, 2*MaxEntrySize+1024*len(data), func() { m, err = decoded(data) })
+		// A peer has proven the cluster secret, so lengths are believed up to a limit, and buffers are rounded up.
+		fuzztest.Bounded(t, 3*MaxEntrySize+1024*len(data), func() { m, err = decoded(data) })
 		if err != nil {
 			return
 		}
