@@ -159,7 +159,7 @@ func soundRequests(s sample, handle string) []typedRequest {
 		raw(m.with(record.PropertyDelayLevel, "1").request()), raw(m.to(remoting.RetryTopic(billing), 0).request()),
 		raw(m.half(checkout, "immune").with(record.PropertyCheckImmunity, "1").request()),
 		raw(batch(stream, m, payment("paid", "key"), m.after(time.Second))), raw(pair), raw(s.half.decision(remoting.OutcomeCommit)),
-		sent(remoting.CodeSendBatch, order(""), batch(stream, m, m).Body), sent(remoting.CodeReplyV2, m.with(record.PropertyReplyToClient, member), []byte("reply")),
+		sent(remoting.CodeSendBatch, order(""), batch(stream, m, m).Body), sent(remoting.CodeReplyV2, m, []byte("reply")),
 		{remoting.CodeStep, nil, &remoting.Step{
 			Group: "steppers", Member: member, Topic: orders, Outputs: []remoting.Output{{Topic: payments, Batch: slices.Clone(pair.Body)}},
 		}},
