@@ -135,7 +135,7 @@ func fillTopicsAndGroups(t *testing.T, p *process) {
 	// Retention carries it all, so that the rest of the log is enough.
 	created := p.figure("commitLogMaxOffset")
 	p.all(128, func(int) remoting.Request { return order(strings.Repeat("x", 1<<20)).request() })
-	must(t, <-p.begin(remoting.Request{Code: remoting.CodeUpdateBrokerConfig, Body: []byte("fileReservedTime=1ms")}))
+	must(t, <-dial(t, p.Address(), remoting.JSON).begin(remoting.Request{Code: remoting.CodeUpdateBrokerConfig, Body: []byte("fileReservedTime=1ms")}))
 	for start := int64(0); start < created; start = p.figure("commitLogMinOffset") {
 		eventually(t, "a file goes", func() bool { return p.figure("commitLogMinOffset") > start })
 	}

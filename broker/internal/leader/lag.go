@@ -19,18 +19,22 @@ type paces struct {
 
 // Backlogs returns how far each consumer group is behind, by the group's name. It waits for no other replica.
 func (s *Service) Backlogs() map[string]remoting.Backlog {
-	backlogs := map[string]remoting.Backlog{}
+	return maps.Collect(s.eachBacklog)
+}
+
+func (s *Service) eachBacklog(yield func(string, remoting.Backlog) bool) {
 	for _, group := range s.state.Groups.Select(func(g fact.Group) bool { return !g.Shelved() }) {
-		backlogs[group.Name] = s.backlog(group, s.topicsOf(group))
+		if !yield(group.Name, s.backlog(group, s.topicsOf(group))) {
+			return
+		}
 	}
-	return backlogs
 }
 
 // watchPaces reads every group now and then, so that a first question finds the rates known.
 func (s *Service) watchPaces() {
 	for again := true; again; again = await.Sleep(s.ctx, pace.Interval) {
 		began := s.Now().UnixMilli()
-		s.Backlogs()
+		s.eachBacklog(func(string, remoting.Backlog) bool { return s.ctx.Err() == nil })
 		s.paces.Lock()
 		s.paces.Forget(began)
 		s.paces.Unlock()

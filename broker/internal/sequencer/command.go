@@ -69,13 +69,16 @@ func (in *Inbox) Run(ctx context.Context, f Func) error {
 	return <-done
 }
 
+// maxAtOnce keeps a long list of decisions that add nothing from holding up all others.
+const maxAtOnce = 8192
+
 // Each decides for every item, in as many batches as it takes, and waits until all are committed.
 // It stops at the first error.
 func Each[T any](ctx context.Context, in *Inbox, items []T, decide func(*Draft, T) error) error {
 	for len(items) > 0 {
 		var refused error
 		err := in.Do(ctx, func(d *Draft) error {
-			for done := 0; len(items) > 0 && (done == 0 || !d.filled()); done++ {
+			for done := 0; len(items) > 0 && (done == 0 || !d.filled() && done < maxAtOnce); done++ {
 				if err := decide(d, items[0]); err != nil {
 					if done == 0 {
 						return err

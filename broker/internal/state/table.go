@@ -2,6 +2,7 @@ package state
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"sync"
 
@@ -85,7 +86,18 @@ func (t *Table[K, V]) Len() int {
 
 // Select returns the applied rows that keep accepts (all, if it is nil), in the order of the log.
 func (t *Table[K, V]) Select(keep func(V) bool) []V {
-	return rowsOf(t.placed(func(p Placed[V]) bool { return keep == nil || keep(p.Row) }))
+	if keep == nil {
+		t.mu.RLock()
+		all := t.all()
+		t.mu.RUnlock()
+		slices.SortFunc(all, byPosition)
+		return rowsOf(all)
+	}
+	return rowsOf(t.placed(func(p Placed[V]) bool { return keep(p.Row) }))
+}
+
+func (t *Table[K, V]) all() []Placed[V] {
+	return slices.AppendSeq(make([]Placed[V], 0, len(t.rows)), maps.Values(t.rows))
 }
 
 func rowsOf[V any](placed []Placed[V]) []V {
@@ -181,10 +193,7 @@ func (t *Table[K, V]) clear() {
 
 // capture only copies the rows, so that the slow part runs off the applying goroutine.
 func (t *Table[K, V]) capture() func() ([]byte, error) {
-	rows := make([]Placed[V], 0, len(t.rows))
-	for _, p := range t.rows {
-		rows = append(rows, p)
-	}
+	rows := t.all()
 	return func() ([]byte, error) {
 		slices.SortFunc(rows, byPosition)
 		return encode(rows)
