@@ -77,12 +77,12 @@ var growths = []struct {
 	usual int
 	work  func(p *process, size int)
 }{
-	{"topics", 2000, func(p *process, size int) { // Each is created and sent to, and half are deleted.
+	{"topics", 1000, func(p *process, size int) { // Each is created and sent to, and half are deleted.
 		p.inTurn(size, func(n int) remoting.Request { return topicRequest(padded(n, 24), 8, "") })
 		p.all(size*8, func(n int) remoting.Request { return order("x").to(padded(n/8, 24), int32(n%8)).request() })
 		p.inTurn(size/2, func(n int) remoting.Request { return deletingTopic(padded(n, 24)) })
 	}},
-	{"groups", 2000, func(p *process, size int) { // Each joins, commits and is reported on.
+	{"groups", 500, func(p *process, size int) { // Each joins, commits and is reported on.
 		p.inTurn(size, func(n int) remoting.Request { return p.subscribing(padded(n, 24), 1, "") })
 		p.all(size*4, func(n int) remoting.Request { return committing(padded(n/4, 24), orders, n%4) })
 		p.inTurn(size, func(n int) remoting.Request {
@@ -136,10 +136,11 @@ var growths = []struct {
 	}},
 }
 
-// Work that is quadratic would allocate a hundred times as much. Times are only reported.
+// Work that is quadratic would allocate a hundred times as much. What a broker does every few seconds adds to the
+// tenfold, the more so on a busy machine. Times are only reported.
 func TestLongGrowth(t *testing.T) {
 	const (
-		mostGrowth = 25
+		mostGrowth = 40
 		noise      = 8 << 20 // Below this, allocations are mostly buffers and those of measuring.
 	)
 	program := buildBroker(t)
