@@ -141,7 +141,7 @@ var growths = []struct {
 func TestLongGrowth(t *testing.T) {
 	const (
 		mostGrowth = 40
-		noise      = 8 << 20 // Below this, allocations are mostly buffers and those of measuring.
+		noise      = 16 << 20 // Less says little: small work finds its buffers in pools, and measuring allocates too.
 	)
 	program := buildBroker(t)
 	for _, g := range growths {

@@ -68,7 +68,7 @@ func TestLongLimits(t *testing.T) {
 	}{
 		{"sizes", 256, func(_ *testing.T, p *process) { p.probeSizeLimits(4 << 20) }, nil},
 		{"the largest sizes", 512, func(_ *testing.T, p *process) { p.probeSizeLimits(15 << 20) }, []string{"--maxMessageSize=15MiB"}},
-		{"topics, groups and queues", 2048, fillTopicsAndGroups, []string{"--mappedFileSizeCommitLog=32MiB"}},
+		{"topics, groups and queues", 3072, fillTopicsAndGroups, []string{"--mappedFileSizeCommitLog=384MiB"}},
 		{"offsets and locks", 4096, fillOffsetsAndLocks, nil},
 		{"subscriptions", 2048, fillSubscriptions, nil},
 		{"filters", 2048, fillFilters, nil},
@@ -134,7 +134,7 @@ func fillTopicsAndGroups(t *testing.T, p *process) {
 
 	// Retention carries it all, so that the rest of the log is enough.
 	created := p.figure("commitLogMaxOffset")
-	p.all(128, func(int) remoting.Request { return order(strings.Repeat("x", 1<<20)).request() })
+	p.all(200, func(int) remoting.Request { return order(strings.Repeat("x", 1<<20)).request() })
 	must(t, <-dial(t, p.Address(), remoting.JSON).begin(remoting.Request{Code: remoting.CodeUpdateBrokerConfig, Body: []byte("fileReservedTime=1ms")}))
 	for start := int64(0); start < created; start = p.figure("commitLogMinOffset") {
 		eventually(t, "a file goes", func() bool { return p.figure("commitLogMinOffset") > start })

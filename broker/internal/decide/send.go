@@ -52,11 +52,12 @@ func (s *Send) Reset() {
 	*s = Send{Landings: s.Landings[:0], records: s.records[:0], items: s.items[:0]}
 }
 
-// Grow makes room for records of so many bytes.
-func (s *Send) Grow(bytes int) {
+// Grow makes room for so many records, of so many bytes together.
+func (s *Send) Grow(count, bytes int) {
 	if cap(s.records) < bytes {
 		s.records = make([]byte, 0, bytes)
 	}
+	s.items, s.Landings = slices.Grow(s.items, count), slices.Grow(s.Landings, count)
 }
 
 // Add encodes a message, whose properties are valid and have those traits. It runs before the sequencer.

@@ -130,7 +130,7 @@ func (s *Session) finishSend(c *sendCommand, err error) error {
 
 // addBatch adds each entry of a batch, with the rest of its fields from m.
 func (c *sendCommand) addBatch(r *server.Request, batch []byte, m *record.Message) error {
-	c.Grow(len(batch) + len(batch)/4)
+	c.Grow(roomFor(batch, m))
 	for entry, err := range record.BatchEntries(batch) {
 		if err == nil {
 			m.Flag, m.SysFlag, m.Properties, m.Body = entry.Flag, entry.SysFlag, entry.Properties, entry.Body
@@ -141,6 +141,17 @@ func (c *sendCommand) addBatch(r *server.Request, batch []byte, m *record.Messag
 		}
 	}
 	return nil
+}
+
+// roomFor guesses for an ordinary batch, whose memory is pooled. A larger one is counted, or it would be copied many times as it grows.
+func roomFor(batch []byte, m *record.Message) (count, bytes int) {
+	if len(batch) <= record.BatchAllowance {
+		return 0, len(batch) + len(batch)/4
+	}
+	for range record.BatchEntries(batch) {
+		count++
+	}
+	return count, len(batch) + count*(record.MinSize+len(m.Topic))
 }
 
 // add checks a message and adds it. It returns the message's unique key.
