@@ -72,6 +72,13 @@ func (c *conn) inTurn(count int, request func(n int) remoting.Request) {
 	must(c.t, err)
 }
 
+func sendingBatches(count int) func(*process, int) {
+	return func(p *process, size int) {
+		request := batch(remoting.ProduceHeader{}, slices.Repeat([]message{order("ten bytes.")}, size)...)
+		p.inTurn(count, func(int) remoting.Request { return request })
+	}
+}
+
 var growths = []struct {
 	name  string
 	usual int
@@ -121,10 +128,9 @@ var growths = []struct {
 			return remoting.Request{Code: remoting.CodePull, Header: h}
 		})
 	}},
-	{"batch size", 1000, func(p *process, size int) {
-		request := batch(remoting.ProduceHeader{}, slices.Repeat([]message{order(strings.Repeat("x", 100))}, size)...)
-		p.inTurn(100, func(int) remoting.Request { return request })
-	}},
+	// Between these two, at a mebibyte of records, a batch's buffers are no longer pooled.
+	{"batch size", 500, sendingBatches(200)},
+	{"size of a large batch", 10_000, sendingBatches(10)},
 	{"keys of a message", 300, func(p *process, size int) {
 		p.inTurn(1000, func(n int) remoting.Request {
 			keys := make([]string, size)

@@ -14,17 +14,20 @@ func TestTalliesAndIndexesFollowTheRows(t *testing.T) {
 	s, rng := openState(t, t.TempDir()), rand.New(rand.NewPCG(1, 2))
 	names := []string{"a", "b", "c", "%DLQ%a"}
 	var open []store.Entry
+	following := false // The open entries are another leader's.
 	for step := range 1000 {
-		switch topic := (fact.Topic{Name: names[rng.IntN(4)], ID: 1 + rng.Int64N(3), ReadQueues: 1 + rng.Int32N(9)}); rng.IntN(10) {
+		topic, action := fact.Topic{Name: names[rng.IntN(4)], ID: 1 + rng.Int64N(3), ReadQueues: 1 + rng.Int32N(9)}, rng.IntN(10)
+		if following = following && len(open) > 0; following {
+			action = 9
+		}
+		switch action {
 		case 0, 1, 2:
 			open = append(open, propose(t, s, func(b *fact.Batch) { s.Topics.Put(b, topic) }))
 		case 3:
 			open = append(open, propose(t, s, func(b *fact.Batch) { s.Topics.Delete(b, topic) }))
-		case 4: // The leadership ends, and the next leader's entries arrive.
-			for s.DropProposals(); len(open) > 0; open = open[1:] {
-				s.CountedQueues.Sum()
-				must(t, s.Apply(open[0]))
-			}
+		case 4:
+			s.DropProposals()
+			following = true
 		default:
 			if len(open) > 0 {
 				must(t, s.Apply(open[0]))
