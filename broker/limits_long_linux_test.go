@@ -136,9 +136,13 @@ func fillTopicsAndGroups(t *testing.T, p *process) {
 	created := p.figure("commitLogMaxOffset")
 	p.all(200, func(int) remoting.Request { return order(strings.Repeat("x", 1<<20)).request() })
 	must(t, <-dial(t, p.Address(), remoting.JSON).begin(remoting.Request{Code: remoting.CodeUpdateBrokerConfig, Body: []byte("fileReservedTime=1ms")}))
-	for start := int64(0); start < created; start = p.figure("commitLogMinOffset") {
-		eventually(t, "a file goes", func() bool { return p.figure("commitLogMinOffset") > start })
+	began := time.Now()
+	for ; p.figure("commitLogMinOffset") < created; time.Sleep(100 * time.Millisecond) {
+		if time.Since(began) > 10*patience { // A trim reads from every queue.
+			t.Fatal("gave up waiting until the first file goes")
+		}
 	}
+	t.Logf("the trim took %v", time.Since(began).Round(time.Second))
 	p.kill()
 	must(t, os.RemoveAll(filepath.Join(p.dir, "consumequeue")))
 	p.start()
