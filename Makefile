@@ -4,8 +4,10 @@
 TESTFLAGS ?=
 # What `make test` and `make race` cover.
 PACKAGES ?= ./...
-# Extra flags for both modes of tools/chaos, as in `make chaos CHAOSFLAGS="--replicas 5"`.
+# Extra flags for each mode of tools/chaos, as in `make chaos CHAOSFLAGS="--replicas 5"`.
 CHAOSFLAGS ?=
+# How long `make fuzz` gives each target.
+FUZZTIME ?= 2m
 # Extra flags for the benchmark, as in `make bench BENCHFLAGS="--rows batched"`.
 BENCHFLAGS ?=
 # Extra flags for the shop, as in `make example EXAMPLEFLAGS="--nameserver localhost:9876"`.
@@ -28,7 +30,7 @@ LINTER := $(LINTER_DIR)/bin/golangci-lint
 
 VALIDATORS_DIR := $(dir $(LINTER_DIR))deploy-validators-1
 
-.PHONY: build dist validators run cluster sandbox example test race interop chaos bench long lint clean help
+.PHONY: build dist validators run cluster sandbox example test race interop chaos soak fuzz bench long vuln lint clean help
 
 build: ## Build nameserver, broker, mqadmin and mqbench into bin/
 	CGO_ENABLED=0 go build $(BUILDFLAGS) -o bin/ $(PROGRAMS)
@@ -61,6 +63,15 @@ chaos: build ## Check a broker group's promises through 200 faults and a million
 	go run ./tools/chaos --messages 1000000 $(CHAOSFLAGS)
 	go run ./tools/chaos transfers --transfers 100000 $(CHAOSFLAGS)
 
+soak: build ## Run a group through half an hour of faults and retention, and check that nothing grows
+	go run ./tools/chaos soak --duration 30m $(CHAOSFLAGS)
+
+fuzz: ## Fuzz each parser for FUZZTIME, one at a time
+	@failed=; for found in $$(grep -ro --include='*_test.go' '^func Fuzz[A-Za-z0-9]*' . | sed 's,/[^/]*:func ,:,' | sort); do \
+		echo "$$found"; \
+		go test "$${found%:*}" -run '^$$' -fuzz "^$${found#*:}\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 20x || failed="$$failed $$found"; \
+	done; test -z "$$failed" || { echo "failed:$$failed"; exit 1; }
+
 bench: build ## Measure PerigeeMQ beside RocketMQ, Kafka and NATS, and write docs/performance.md (needs a JDK and Maven)
 	CGO_ENABLED=0 go -C $(INTEROP) build -o "$(CURDIR)/bin/" ./bench
 	bin/bench $(BENCHFLAGS)
@@ -68,6 +79,9 @@ bench: build ## Measure PerigeeMQ beside RocketMQ, Kafka and NATS, and write doc
 long: ## Run the full-size tests, one package at a time
 	go test -tags long -run '^TestLong' -p 1 -timeout 2h $(TESTFLAGS) ./...
 	go -C $(INTEROP) test -tags long -run '^TestLong' -p 1 -timeout 1h $(TESTFLAGS) ./...
+
+vuln: ## Look for known vulnerabilities in what the programs call
+	go run golang.org/x/vuln/cmd/govulncheck@v1.10.0 $(VULNFLAGS) ./...
 
 lint: $(LINTER) ## Run golangci-lint, which includes go vet, on both modules
 	"$(LINTER)" run --allow-serial-runners ./...

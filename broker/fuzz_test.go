@@ -16,8 +16,8 @@ import (
 	"github.com/perigeemq/perigeemq/broker"
 	"github.com/perigeemq/perigeemq/broker/internal/logcopy"
 	"github.com/perigeemq/perigeemq/broker/internal/replica"
-	"github.com/perigeemq/perigeemq/internal/fuzztest"
 	"github.com/perigeemq/perigeemq/remoting"
+	"github.com/perigeemq/perigeemq/remoting/fuzztest"
 	"github.com/perigeemq/perigeemq/remoting/record"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/vmihailenco/msgpack/v5"
 
-	"github.com/perigeemq/perigeemq/internal/unpack"
+	"github.com/perigeemq/perigeemq/remoting/unpack"
 	"github.com/perigeemq/perigeemq/store/internal/commitlog"
 	"github.com/perigeemq/perigeemq/store/internal/consumequeue"
 	"github.com/perigeemq/perigeemq/store/internal/disk"

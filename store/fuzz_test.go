@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/perigeemq/perigeemq/internal/fuzztest"
+	"github.com/perigeemq/perigeemq/remoting/fuzztest"
 	"github.com/perigeemq/perigeemq/store"
 	"github.com/perigeemq/perigeemq/store/internal/base"
 )

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/perigeemq/perigeemq/broker/internal/logcopy"
-	"github.com/perigeemq/perigeemq/internal/fuzztest"
+	"github.com/perigeemq/perigeemq/remoting/fuzztest"
 	"github.com/perigeemq/perigeemq/store"
 	"github.com/perigeemq/perigeemq/store/vfs"
 )

@@ -14,7 +14,7 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 
 	"github.com/perigeemq/perigeemq/broker/internal/logcopy"
-	"github.com/perigeemq/perigeemq/internal/unpack"
+	"github.com/perigeemq/perigeemq/remoting/unpack"
 	"github.com/perigeemq/perigeemq/store"
 	"github.com/perigeemq/perigeemq/store/vfs"
 )

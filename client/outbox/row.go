@@ -12,7 +12,7 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 
 	"github.com/perigeemq/perigeemq/client"
-	"github.com/perigeemq/perigeemq/internal/unpack"
+	"github.com/perigeemq/perigeemq/remoting/unpack"
 )
 
 // An Entry is a message that waits in an outbox.

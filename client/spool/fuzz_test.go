@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/perigeemq/perigeemq/client"
-	"github.com/perigeemq/perigeemq/internal/fuzztest"
+	"github.com/perigeemq/perigeemq/remoting/fuzztest"
 )
 
 func FuzzSpoolFile(f *testing.F) {

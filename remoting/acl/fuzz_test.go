@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/perigeemq/perigeemq/internal/fuzztest"
+	"github.com/perigeemq/perigeemq/remoting/fuzztest"
 )
 
 func FuzzRules(f *testing.F) {

@@ -3,7 +3,7 @@ package daemon
 import (
 	"testing"
 
-	"github.com/perigeemq/perigeemq/internal/fuzztest"
+	"github.com/perigeemq/perigeemq/remoting/fuzztest"
 )
 
 // FuzzSettings checks that a value which is accepted is shown in a form that means the same.

@@ -1,8 +1,8 @@
 package fact
 
 import (
-	"github.com/perigeemq/perigeemq/internal/unpack"
 	"github.com/perigeemq/perigeemq/remoting/record"
+	"github.com/perigeemq/perigeemq/remoting/unpack"
 	"github.com/perigeemq/perigeemq/store"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/perigeemq/perigeemq/internal/fuzztest"
+	"github.com/perigeemq/perigeemq/remoting/fuzztest"
 	"github.com/perigeemq/perigeemq/remoting/record"
 )
 

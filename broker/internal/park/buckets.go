@@ -13,7 +13,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/perigeemq/perigeemq/broker/internal/fact"
-	"github.com/perigeemq/perigeemq/internal/unpack"
+	"github.com/perigeemq/perigeemq/remoting/unpack"
 )
 
 // Most parks are never carried, so rows are kept by position, which then is the id too.

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/perigeemq/perigeemq/broker/internal/fact"
-	"github.com/perigeemq/perigeemq/internal/fuzztest"
+	"github.com/perigeemq/perigeemq/remoting/fuzztest"
 )
 
 // FuzzFile damages the table's file. No park may come out of it changed, and a file that [Read] passes must serve all.

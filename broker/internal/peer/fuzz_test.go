@@ -6,7 +6,7 @@ import (
 	"net"
 	"testing"
 
-	"github.com/perigeemq/perigeemq/internal/fuzztest"
+	"github.com/perigeemq/perigeemq/remoting/fuzztest"
 	"github.com/perigeemq/perigeemq/remoting/secure"
 )
 

@@ -8,7 +8,7 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/perigeemq/perigeemq/internal/fuzztest"
+	"github.com/perigeemq/perigeemq/remoting/fuzztest"
 )
 
 // FuzzReplicaInput reads its input as a peer's message, as the replica file and as a change of members.

@@ -6,7 +6,7 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 	pb "go.etcd.io/raft/v3/raftpb"
 
-	"github.com/perigeemq/perigeemq/internal/unpack"
+	"github.com/perigeemq/perigeemq/remoting/unpack"
 	"github.com/perigeemq/perigeemq/store"
 )
 

@@ -149,6 +149,7 @@ func (r *Replica) resend(index uint64) {
 func (r *Replica) tickLeader() {
 	if r.ticks%ElectionTicks == 0 {
 		r.recent = [2]uint64{r.log.End().Index, r.recent[0]}
+		r.storage.dropUnclaimed()
 	}
 	if r.handover != nil {
 		r.tickHandover()

@@ -9,7 +9,7 @@ import (
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 
-	"github.com/perigeemq/perigeemq/internal/unpack"
+	"github.com/perigeemq/perigeemq/remoting/unpack"
 	"github.com/perigeemq/perigeemq/store"
 )
 
@@ -177,6 +177,12 @@ func (f Fetch) Read(log *store.Log) ([]store.Entry, error) {
 type fetched struct {
 	Fetch
 	entries []*pb.Entry // Nil while it is under way.
+	tick    int         // When they came.
+}
+
+// dropUnclaimed frees what was read for a follower that has since gone, or taken another way.
+func (s *storage) dropUnclaimed() {
+	s.fetches = slices.DeleteFunc(s.fetches, func(f *fetched) bool { return f.entries != nil && s.replica.ticks-f.tick > 4*ElectionTicks })
 }
 
 func (s *storage) fetch(lo, hi uint64) {
@@ -210,6 +216,7 @@ func (r *Replica) Fetched(f Fetch, entries []store.Entry) {
 		entry := &pb.Entry{Term: new(e.Term), Index: new(e.Index), Type: pb.EntryType(e.Kind).Enum(), Data: e.Data}
 		s.fetches[i].entries = append(s.fetches[i].entries, entry)
 	}
+	s.fetches[i].tick = r.ticks
 	r.resend(f.Lo)
 }
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/perigeemq/perigeemq/broker/internal/fact"
 	"github.com/perigeemq/perigeemq/broker/internal/park"
-	"github.com/perigeemq/perigeemq/internal/unpack"
+	"github.com/perigeemq/perigeemq/remoting/unpack"
 	"github.com/perigeemq/perigeemq/store"
 )
 
@@ -91,7 +91,7 @@ func checkSaved(saved savedTable) error {
 		return nil
 	}
 	var levels []Placed[fact.Format]
-	if err := msgpack.Unmarshal(saved.Rows, &levels); err != nil || len(levels) == 0 {
+	if err := unpack.Unmarshal(saved.Rows, &levels); err != nil || len(levels) == 0 {
 		return err
 	}
 	return checkFormat(levels[0].Row, false)

@@ -8,7 +8,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/perigeemq/perigeemq/broker/internal/fact"
-	"github.com/perigeemq/perigeemq/internal/fuzztest"
+	"github.com/perigeemq/perigeemq/remoting/fuzztest"
 	"github.com/perigeemq/perigeemq/remoting/record"
 	"github.com/perigeemq/perigeemq/store"
 	"github.com/perigeemq/perigeemq/store/vfs/faultfs"

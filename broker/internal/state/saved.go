@@ -7,7 +7,7 @@ import (
 
 	"github.com/perigeemq/perigeemq/broker/internal/fact"
 	"github.com/perigeemq/perigeemq/broker/internal/park"
-	"github.com/perigeemq/perigeemq/internal/unpack"
+	"github.com/perigeemq/perigeemq/remoting/unpack"
 )
 
 // A Saved is a checkpoint's state, for a reader that changes nothing.

@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/perigeemq/perigeemq/broker/internal/fact"
-	"github.com/perigeemq/perigeemq/internal/unpack"
+	"github.com/perigeemq/perigeemq/remoting/unpack"
 )
 
 // A Row is a fact that states the whole value of its key.

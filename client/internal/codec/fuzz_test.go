@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"testing"
 
-	"github.com/perigeemq/perigeemq/internal/fuzztest"
+	"github.com/perigeemq/perigeemq/remoting/fuzztest"
 	"github.com/perigeemq/perigeemq/remoting/record"
 )
 
