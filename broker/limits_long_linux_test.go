@@ -167,6 +167,9 @@ func fillOffsetsAndLocks(t *testing.T, p *process) {
 	}
 	p.all(decide.MaxOffsets, func(n int) remoting.Request { return committing(padded(n/queues, 4), orders, n%queues) })
 	p.wantQuota(committing(billing, orders, 0), "1000000 pairs", "delete groups")
+	p.send(order("a backlog")) // So that the member would choose its own start.
+	must(t, <-p.begin(p.subscribing(billing, 1, "TRUE")))
+	p.wantQuota(remoting.Request{Code: remoting.CodeGetOffset, Header: &remoting.GetOffsetHeader{Group: billing, Topic: orders}}, "1000000 pairs")
 	must(t, p.try(remoting.CodeCommitOffset, &remoting.CommitOffsetHeader{Group: "0001", Topic: orders, QueueID: 2, Offset: 1}, nil))
 
 	_, err := p.pump(0, decide.MaxLocks/queues, 4, locking)

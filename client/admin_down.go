@@ -75,7 +75,7 @@ func incomplete(down []string) error {
 		"left out what is on %s, where no replica is running; start one, or see mqadmin cluster forget", strings.Join(down, " and "))}
 }
 
-// wholly runs a look-up about a topic, or with "" about any, and fails unless it could reach every broker group
+// wholly runs a look-up or a change about a topic, or with "" about any, and fails unless it could reach every broker group
 // concerned. What was not found may be on one that is down.
 func (a *Admin) wholly(ctx context.Context, topic string, lookUp func() error) error {
 	down, unknown := a.DownBrokers(ctx, topic) // First, since a group may be back by the time that a long look-up ends.
@@ -87,11 +87,6 @@ func (a *Admin) wholly(ctx context.Context, topic string, lookUp func() error) e
 		return incomplete(down)
 	}
 	return err
-}
-
-// onAll is [onEach] for a change that every broker group should get. It is made on those that run even so.
-func (a *Admin) onAll(ctx context.Context, running []string, change func(broker string) error) error {
-	return a.wholly(ctx, "", func() error { return onEach(running, change) })
 }
 
 // listing makes an iterator of a scan under [Admin.wholly].

@@ -55,7 +55,12 @@ func (a *Admin) Group(ctx context.Context, name string) (GroupInfo, error) {
 }
 
 // CreateGroup creates a consumer group on every broker group. It fails with [ErrConflict] if one has it already.
+// After [ErrIncomplete], [Admin.UpdateGroup] gives it to those that were down.
 func (a *Admin) CreateGroup(ctx context.Context, group Group) error {
+	return a.wholly(ctx, "", func() error { return a.createGroup(ctx, group) })
+}
+
+func (a *Admin) createGroup(ctx context.Context, group Group) error {
 	config := remoting.DefaultGroupConfig(group.Name)
 	change := GroupChange{Backoff: &group.Backoff, Paused: &group.Paused}
 	if group.MaxAttempts != 0 {
@@ -76,6 +81,10 @@ func (a *Admin) CreateGroup(ctx context.Context, group Group) error {
 
 // UpdateGroup changes a consumer group on every broker group, also where it has not consumed yet.
 func (a *Admin) UpdateGroup(ctx context.Context, name string, change GroupChange) error {
+	return a.wholly(ctx, "", func() error { return a.updateGroup(ctx, name, change) })
+}
+
+func (a *Admin) updateGroup(ctx context.Context, name string, change GroupChange) error {
 	brokers, held, err := a.existingGroup(ctx, name)
 	if err != nil {
 		return err
@@ -104,6 +113,10 @@ func (a *Admin) ResumeGroup(ctx context.Context, name string) error {
 // or returns [ErrGroupNotFound]. Stop its members first: where brokers create groups on first use,
 // a member brings it back.
 func (a *Admin) DeleteGroup(ctx context.Context, name string) error {
+	return a.wholly(ctx, "", func() error { return a.deleteGroup(ctx, name) })
+}
+
+func (a *Admin) deleteGroup(ctx context.Context, name string) error {
 	brokers, _, err := a.existingGroup(ctx, name)
 	if err != nil {
 		return err
@@ -114,7 +127,7 @@ func (a *Admin) DeleteGroup(ctx context.Context, name string) error {
 			return err
 		}
 	}
-	return a.onAll(ctx, brokers, func(broker string) error {
+	return onEach(brokers, func(broker string) error {
 		_, err := a.ask(ctx, broker, remoting.CodeDeleteGroup, &remoting.DeleteGroupHeader{Group: name, CleanOffsets: true}, nil, nil)
 		return err
 	})
@@ -174,7 +187,7 @@ func backoffOf(policy remoting.RetryPolicy) (delays []time.Duration) {
 }
 
 func (a *Admin) writeGroup(ctx context.Context, brokers []string, config remoting.GroupConfig) error {
-	return a.onAll(ctx, brokers, func(broker string) error {
+	return onEach(brokers, func(broker string) error {
 		_, err := a.ask(ctx, broker, remoting.CodeUpsertGroup, nil, &config, nil)
 		return err
 	})

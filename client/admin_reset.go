@@ -46,20 +46,24 @@ type OffsetMove struct {
 //
 // A bad target changes nothing. After any other error the result lists the queues that may have moved.
 // The error is [ErrIncomplete] if the reset is of the whole topic, and a broker group that holds it is down.
-func (a *Admin) ResetOffset(ctx context.Context, reset Reset) (ResetResult, error) {
-	moves, err := a.planReset(ctx, reset)
-	if err != nil {
-		return ResetResult{}, err
+func (a *Admin) ResetOffset(ctx context.Context, reset Reset) (result ResetResult, err error) {
+	if reset.DryRun || reset.ToOffsets != nil || len(reset.Queues) > 0 {
+		return a.resetOffset(ctx, reset)
 	}
-	down, err := a.DownBrokers(ctx, reset.Topic)
+	err = a.wholly(ctx, reset.Topic, func() (err error) {
+		result, err = a.resetOffset(ctx, reset)
+		return err
+	})
+	return result, err
+}
+
+func (a *Admin) resetOffset(ctx context.Context, reset Reset) (ResetResult, error) {
+	moves, err := a.planReset(ctx, reset)
 	if err != nil {
 		return ResetResult{}, err
 	}
 	if !reset.DryRun {
 		moves, err = a.applyReset(ctx, reset, moves)
-	}
-	if err == nil && !reset.DryRun && reset.ToOffsets == nil && len(reset.Queues) == 0 {
-		err = incomplete(down)
 	}
 	result := ResetResult{Moves: moves, Undo: Reset{Group: reset.Group, Topic: reset.Topic, ToOffsets: map[Queue]int64{}}}
 	for _, move := range moves {

@@ -46,6 +46,7 @@ type group struct {
 	latest     remoting.Registration
 	topics     map[string]remoting.QueueData
 	leaderLeft time.Time
+	edited     bool // An operator has since deleted one of its topics.
 }
 
 // check returns why r must be refused, if it must.

@@ -179,8 +179,9 @@ func (t *routeTable) deleteTopic(topic, cluster string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, g := range t.groups {
-		if cluster == "" || cluster == g.cluster() {
+		if _, has := g.topics[topic]; has && (cluster == "" || cluster == g.cluster()) {
 			delete(g.topics, topic)
+			g.edited = true
 		}
 	}
 }

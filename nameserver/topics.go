@@ -40,7 +40,7 @@ func topicsOf(r remoting.Registration) map[string]remoting.QueueData {
 
 // continues reports whether the group's topics are what r's connection said last.
 func (g *group) continues(r *replica) bool {
-	return r.leads() && slices.ContainsFunc(g.replicas, func(old *replica) bool { return old.leads() && old.link.serial == r.link.serial })
+	return !g.edited && r.leads() && slices.ContainsFunc(g.replicas, func(old *replica) bool { return old.leads() && old.link.serial == r.link.serial })
 }
 
 // setTopics enters a leader's topics, of which the group may have so many. Those that it has already stay in any case.
@@ -55,7 +55,7 @@ func (g *group) setTopics(r *replica, topics map[string]remoting.QueueData, dele
 				err = errTooManyRoutes
 			}
 		}
-		g.topics = topics
+		g.topics, g.edited = topics, false
 		return err
 	}
 	for _, name := range deleted {

@@ -32,6 +32,12 @@ func TestAPartialRegistrationChangesOnlyWhatItsOwnConnectionSaid(t *testing.T) {
 		s.accept(1, changing(leader(1, 1, "c", "d"), "a", "c"))
 		s.refuse(2, changing(leader(1, 1, "e")), remoting.Conflict)
 		wantTopics(t, s.table, "b", "c", "d")
+
+		s.table.deleteTopic("b", "")
+		s.refuse(1, changing(leader(1, 1, "e")), remoting.Conflict) // The broker may still have it.
+		s.accept(1, leader(1, 1, "b"))
+		s.accept(1, changing(leader(1, 1, "e")))
+		wantTopics(t, s.table, "b", "e")
 	})
 }
 

@@ -57,9 +57,7 @@ func (r *Reader) Unread(head []byte) {
 // After an error the stream is unusable. With a [Malformed] or [TooLarge] one, Next also returns
 // a frame if it could read the opaque: only that frame's envelope is valid, for an answer.
 func (r *Reader) Next() (*Frame, error) {
-	if r.held {
-		r.letGo()
-	}
+	r.Release()
 	if r.buffer == nil || r.start == len(r.buffer.B) {
 		r.rest()
 	}
@@ -142,11 +140,14 @@ func (r *Reader) rest() {
 	r.buffer, r.start = buffer.Get(size), 0
 }
 
-// letGo gives up the last frame's memory. What was read beyond it is little.
-func (r *Reader) letGo() {
+// Release ends the last frame's life before the next call of Next would, and gives up what it held.
+func (r *Reader) Release() {
+	if !r.held {
+		return
+	}
 	old := r.buffer
 	r.buffer = buffer.Get(busyReadSize)
-	r.buffer.B, r.start, r.held = append(r.buffer.B, old.B[r.start:]...), 0, false
+	r.buffer.B, r.start, r.held = append(r.buffer.B, old.B[r.start:]...), 0, false // That is little.
 	clear(r.frame.fields[:cap(r.frame.fields)])
 	r.frame.reset()
 	old.Release()

@@ -240,6 +240,7 @@ func (c *Conn) read(session Session, head []byte) (hungUp bool) {
 			*request = Request{frame, c.responderFor(frame)}
 			session.Handle(request)
 		}
+		reader.Release() // Back-pressure may last, and others may wait for the memory.
 	}
 	return false
 }

@@ -13,8 +13,9 @@ const (
 	intakeBytes          = 256 << 20
 	strangersIntakeBytes = 32 << 20
 
-	// stallTimeout is how long a large frame may take to arrive while others wait for its room.
-	stallTimeout = 10 * time.Second
+	// While others wait for its room, a large frame must arrive at a pace that ends it within slowestArrival.
+	slowestArrival = time.Minute
+	stallTimeout   = 2 * time.Second // How often that is checked.
 )
 
 // An intake is room for large frames. Each takes its whole size at once, so that no two wait for each other.
@@ -34,6 +35,14 @@ type share struct {
 	bytes    int64
 	arriving atomic.Pointer[intake] // Nil once the frame is whole.
 	stall    *time.Timer
+
+	quota, got atomic.Int64 // The bytes that are due at each check, and those that came since the last.
+}
+
+func (s *share) Read(b []byte) (int, error) {
+	n, err := s.input.Read(b)
+	s.got.Add(int64(n))
+	return n, err
 }
 
 // A waitingShare passes on that its input can wait without a buffer.
@@ -62,6 +71,8 @@ func (s *share) HoldFrame(size int) error {
 	if s.stall == nil {
 		s.stall = time.AfterFunc(stallTimeout, s.checkStall)
 	}
+	s.quota.Store(int64(size) / int64(slowestArrival/stallTimeout))
+	s.got.Store(0)
 	s.arriving.Store(from)
 	s.stall.Reset(stallTimeout)
 	return nil
@@ -79,11 +90,10 @@ func (s *share) await(from *intake, bytes int64) error {
 func (s *share) checkStall() {
 	switch from := s.arriving.Load(); {
 	case from == nil:
-	case from.waiting.Load() == 0:
-		s.stall.Reset(time.Second)
+	case s.got.Swap(0) >= s.quota.Load() || from.waiting.Load() == 0:
+		s.stall.Reset(stallTimeout)
 	default:
-		s.conn.log(zerolog.WarnLevel).Stringer("timeout", stallTimeout).
-			Msg("closing a connection: its large request arrives too slowly, and others wait for the memory")
+		s.conn.log(zerolog.WarnLevel).Msg("closing a connection: its large request arrives too slowly, and others wait for the memory")
 		s.conn.Close()
 	}
 }

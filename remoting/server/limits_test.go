@@ -2,7 +2,9 @@ package server
 
 import (
 	"errors"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -126,5 +128,42 @@ func TestLargeRequestsShareABoundedRoom(t *testing.T) {
 		}
 		last.Close()
 		time.Sleep(closeGrace)
+	})
+}
+
+func TestALargeRequestThatKeepsArrivingIsNotCutOff(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, Config{}, recognizing)
+		slow, waiter := f.pipe().ask(1), f.pipe().ask(1)
+		request := frame(4, 0, make([]byte, remoting.MaxFrameSize-200))
+		slow.send(request[:100])
+		synctest.Wait()
+		stall(f, intakeBytes-remoting.MaxFrameSize, 1)
+		var wg sync.WaitGroup
+		wg.Go(func() { _, _ = waiter.Write(request) }) // It only has to wait.
+		for part := range slices.Chunk(request[100:], 1<<20) {
+			time.Sleep(time.Second)
+			slow.send(part)
+		}
+		slow.expect(4)
+		wg.Wait()
+		time.Sleep(closeGrace)
+	})
+}
+
+func TestAHandledRequestHoldsNoRoomWhileItsConnectionIsPaused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		held := make(chan Responder, 3)
+		f := newFixture(t, Config{MaxUnanswered: 1}, hold(held))
+		began := time.Now()
+		for range cap(held) { // One more than fit.
+			f.pipe().send(frame(1, 0, make([]byte, remoting.MaxFrameSize-200)))
+		}
+		if synctest.Wait(); len(held) != cap(held) || time.Since(began) != 0 {
+			t.Errorf("%d requests were handled in %v", len(held), time.Since(began))
+		}
+		for range len(held) {
+			(<-held).Dismiss()
+		}
 	})
 }

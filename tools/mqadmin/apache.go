@@ -2,11 +2,14 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
+
+	"github.com/perigeemq/perigeemq/client"
 )
 
 // An alias is a command of Apache RocketMQ's mqadmin. It does nothing itself: it is translated to our command lines.
@@ -107,12 +110,15 @@ func (a alias) run(s *session) error {
 	} else if err := a.plan(t); err != nil {
 		return err
 	}
+	var incomplete error // The later lines are for the broker groups that run, too.
 	for _, line := range t.lines {
-		if err := t.carryOut(line); err != nil {
+		if err := t.carryOut(line); errors.Is(err, client.ErrIncomplete) {
+			incomplete = err
+		} else if err != nil {
 			return err
 		}
 	}
-	return nil
+	return incomplete
 }
 
 func (t *translation) read(f aliasFlag) error {

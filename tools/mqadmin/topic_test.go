@@ -111,6 +111,8 @@ func TestATopicRemembersABrokerGroupThatIsDown(t *testing.T) {
 	for _, line := range []string{"group pause billing", "group reset billing orders --to end --force"} {
 		r.try("%s", line).exits(exitRetriable, "left out what is on broker-b")
 	}
+	r.try("updateSubGroup -g audit -s false").exits(exitRetriable, "left out what is on broker-b")
+	r.try("group ls --json").prints(`"audit".*"paused":true`)
 	r.run("group reset billing orders --to start --queue broker-a/0 --note mistake --force")
 	r.try("topic rm orders --force").exits(exitRetriable, "broker-b, which is not running")
 	r.try("topic edit orders --forget broker-a --force").exits(exitUsage, "can forget only")

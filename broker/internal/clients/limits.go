@@ -90,3 +90,16 @@ func (r *Registry) roomFor(c *client, h *remoting.Heartbeat) error {
 func enlistable(own []string, name string) bool {
 	return name != "" && len(name) <= maxIDLength && len(own) < maxGroups && !slices.Contains(own, name)
 }
+
+// narrow takes out of a heartbeat the groups and topics that the client does not have yet.
+func (c *client) narrow(h *remoting.Heartbeat) *remoting.Heartbeat {
+	h.Producers = nil
+	h.Consumers = slices.DeleteFunc(h.Consumers, func(data remoting.ConsumerData) bool { return c.members[data.Group] == nil })
+	for i, data := range h.Consumers {
+		h.Consumers[i].Subscriptions = slices.DeleteFunc(data.Subscriptions, func(s remoting.Subscription) bool {
+			_, has := c.members[data.Group].Subscriptions[s.Topic]
+			return !has
+		})
+	}
+	return h
+}

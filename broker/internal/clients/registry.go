@@ -76,8 +76,11 @@ func (r *Registry) Heartbeat(conn *server.Conn, frame *remoting.Frame, caller *a
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if err := r.roomFor(r.clients[conn], h); err != nil {
-		return err
+	if refusal = r.roomFor(r.clients[conn], h); refusal != nil {
+		// What it has must stay up to date, or its pulls would be refused for a subscription that is too old.
+		if known := r.clients[conn]; known == nil || r.roomFor(known, known.narrow(h)) != nil {
+			return refusal
+		}
 	}
 	c := r.client(conn, frame, caller)
 	c.ClientID = h.ClientID

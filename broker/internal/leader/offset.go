@@ -90,6 +90,9 @@ func (s *Session) offsetFor(d *decide.Draft, h *remoting.GetOffsetHeader, member
 			o, _ = d.State.Offsets.Latest(key)
 			return o, err
 		}
+		if err := decide.RoomForOffset(d, key); err != nil { // Or it would consume, and its commits be dropped.
+			return o, err
+		}
 	case stock && d.End(key.Queue) == 0: // Or it would ask for the end, and miss a message that came between.
 		return o, nil
 	}

@@ -140,6 +140,9 @@ func (r *Registrar) run(l *link) {
 		r.progress.Raise()
 
 		again, topicsChanged := interval, a.topicsChanged
+		if l.told.view != nil { // Changes must not put off the next whole registration.
+			again -= time.Since(l.told.whole)
+		}
 		var lost <-chan struct{}
 		if a.err != nil {
 			topicsChanged = nil
@@ -191,6 +194,9 @@ func (r *Registrar) register(l *link, view *engine.View) (err error) {
 		next = told{}
 	}
 	l.told = next
+	if registration.Partial && errors.Is(err, remoting.Conflict) {
+		return r.register(l, view) // With every topic this time.
+	}
 	return err
 }
 

@@ -115,7 +115,7 @@ func (f Forward) Run(ctx context.Context) (Report, error) {
 	if err := f.Approve(plan); err != nil {
 		return plan, err
 	}
-	if err := f.From.Admin.PauseGroup(ctx, f.Group); err != nil {
+	if err := f.From.Admin.PauseGroup(ctx, f.Group); err != nil && !errors.Is(err, client.ErrIncomplete) { // The topic's own are up.
 		return plan, err
 	}
 	if err := r.step(ctx, remoting.ForwardBegin); err != nil {
