@@ -57,7 +57,7 @@ var limitRows = map[string]string{
 	"Answer to a pull":  "broker/internal/leader.maxPullMessages broker/internal/leader.maxPullBytes broker/internal/leader.maxHold",
 	"Connections":       "remoting/server.maxConnections",
 	"Frame; its header": "remoting.MaxFrameSize remoting.MaxHeaderSize remoting.maxFields",
-	"Structured body":   "internal/unpack.maxDepth remoting.maxMsgpackItems",
+	"Structured body":   "remoting/unpack.maxDepth remoting.maxMsgpackItems",
 
 	"Large requests that arrive at once":               "remoting/server.intakeBytes remoting.busyReadSize remoting/server.strangersIntakeBytes",
 	"Unanswered requests of a connection":              "remoting/server.maxUnanswered",

@@ -28,9 +28,9 @@ func ExampleClient_Consume() {
 	ctx, cancel := context.WithCancel(context.Background()) // In a service: signal.NotifyContext.
 	defer cancel()
 	bill := func(_ context.Context, order []byte) error {
-		fmt.Println(string(order))
-		cancel()
-		return nil
+		defer cancel()
+		_, err := fmt.Println(string(order))
+		return err
 	}
 
 	sub := client.Subscription{Group: "billing", Topic: "orders", Tags: []string{"paid"}}

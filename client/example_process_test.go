@@ -1,6 +1,7 @@
 package client_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"log"
@@ -16,7 +17,9 @@ func ExampleClient_Process() {
 	defer cancel()
 	writeInvoice := func(order []byte) ([]byte, error) {
 		cancel()
-		return fmt.Appendf(nil, "invoice for %s", order), nil
+		var invoice bytes.Buffer
+		_, err := fmt.Fprintf(&invoice, "invoice for %s", order)
+		return invoice.Bytes(), err
 	}
 
 	sub := client.Subscription{Group: "invoicing", Topic: "orders", Tags: []string{"paid"}}

@@ -24,7 +24,7 @@ func TestAnImportKeepsItsDigests(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if want := "DIGEST"; last.digest != want {
+	if want := "92f6bef5229341e4116a69b40c697b87"; last.digest != want {
 		t.Errorf("the digest is %s, want %s", last.digest, want)
 	}
 }
