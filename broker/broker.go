@@ -78,6 +78,7 @@ func Start(cfg Config) (*Broker, error) {
 	settings := daemon.NewLive(cfg, b.retune, cfg.Logger)
 	b.front = front.New(front.Config{
 		Leader: leading, Self: cfg.SelfID, TLS: security.Acceptor, Settings: settings, Failed: meters.Refusals.Count, Patience: patience,
+		RelayGrace: max(time.Second, 2*cfg.ElectionTimeout), // A group that is told to expect delays has slow answers too.
 	})
 	if b.engine, err = engine.Open(cfg.engineConfig(&b.tuned, security, meters, b.front.ServeRelayed)); err != nil {
 		b.guard.Close()

@@ -25,6 +25,8 @@ type Config struct {
 	Failed   func(error) // Is told of each request that fails.
 	// Patience is how long a request is held for a leader. Stock clients give up after 3 s.
 	Patience time.Duration
+	// RelayGrace is how long a leader that is being left may still answer.
+	RelayGrace time.Duration
 }
 
 // Settings answers the requests about the broker's configuration.
@@ -68,7 +70,7 @@ func New(config Config) *Front {
 		Log: log, Failed: config.Failed, TLS: config.TLS, NewSession: func(c *server.Conn) server.Session { return f.newSession(c, false) },
 	})
 	f.relayed = server.New(server.Config{
-		Log: log, Failed: config.Failed, HangUpGrace: relayGrace, NewSession: func(c *server.Conn) server.Session { return f.newSession(c, true) },
+		Log: log, Failed: config.Failed, HangUpGrace: config.RelayGrace, NewSession: func(c *server.Conn) server.Session { return f.newSession(c, true) },
 	})
 	return f
 }

@@ -13,11 +13,7 @@ import (
 	"github.com/perigeemq/perigeemq/remoting/server"
 )
 
-const (
-	relayBuffer = 256 << 10
-	// relayGrace is how long a leader that is being left may still answer.
-	relayGrace = time.Second
-)
+const relayBuffer = 256 << 10
 
 var errRelayLost = remoting.Errorf(remoting.OutcomeUnknown, "the leader went away before it answered")
 
@@ -41,7 +37,7 @@ func (f *Front) dialRelay(regime *regime, client *server.Conn, handling sync.Loc
 	}
 	r := &relay{client: client, upstream: upstream, pipe: peer.NewPipe(relayBuffer), pending: map[int32]leader.Answer{}}
 	r.ctx, r.cancel = context.WithCancel(regime.Context)
-	context.AfterFunc(r.ctx, func() { _ = upstream.SetDeadline(time.Now().Add(relayGrace)) }) // It fails only if closed.
+	context.AfterFunc(r.ctx, func() { _ = upstream.SetDeadline(time.Now().Add(f.config.RelayGrace)) }) // It fails only if closed.
 	f.wg.Go(func() { r.send(handling) })
 	f.wg.Go(r.receive)
 	f.wg.Go(r.followClient)
