@@ -112,12 +112,25 @@ func (l *link) carry(from net.Conn, address string) {
 	defer context.AfterFunc(whole, func() { _ = to.Close() })()
 	var wg sync.WaitGroup
 	wg.Go(func() {
-		_, _ = io.Copy(to, said)
+		_, _ = io.Copy(uncut{whole, to}, said)
 		_ = to.(*net.TCPConn).CloseWrite()
 	})
-	_, _ = io.Copy(from, to)
+	_, _ = io.Copy(uncut{whole, from}, to)
 	_, _ = from.Close(), to.Close()
 	wg.Wait()
+}
+
+// An uncut passes nothing on from the moment of a cut, since the sockets close a little later.
+type uncut struct {
+	whole context.Context
+	to    io.Writer
+}
+
+func (u uncut) Write(b []byte) (int, error) {
+	if err := u.whole.Err(); err != nil {
+		return 0, err
+	}
+	return u.to.Write(b)
 }
 
 // asksForRepair looks at the hello that opens a connection to the peer port.
