@@ -8,7 +8,7 @@ import (
 )
 
 // maxTopicNews is how many changes are remembered at least. Whoever has missed more looks at every topic.
-const maxTopicNews = 8192
+const maxTopicNews = 512
 
 // TopicNews tells which topics have changed lately, so that the work on a change does not grow with their number.
 type TopicNews struct {
