@@ -1,8 +1,6 @@
 package decide
 
 import (
-	"strings"
-
 	"github.com/perigeemq/perigeemq/broker/internal/fact"
 	"github.com/perigeemq/perigeemq/remoting"
 )
@@ -52,10 +50,7 @@ func roomForTopic(d *Draft, t fact.Topic) error {
 }
 
 func hasGroup(d *Draft, copies fact.Topic) bool {
-	name, retries := strings.CutPrefix(copies.Name, remoting.RetryPrefix)
-	if !retries {
-		name = strings.TrimPrefix(name, remoting.DeadLetterPrefix)
-	}
+	name, _ := remoting.OwnerOf(copies.Name)
 	_, exists := d.State.Groups.Latest(name)
 	return exists
 }
