@@ -27,7 +27,7 @@ type Entry struct {
 }
 
 // A file is: magic, the CRC-32C of the rest in 4 bytes, a record in msgpack.
-const magic = "PerigeeMQ spool 1\n"
+const magic = "PerigeeMQ spool, format 1\n"
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
